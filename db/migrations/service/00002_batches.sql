@@ -1,0 +1,109 @@
+-- +goose Up
+
+-- What the workers that last started can send through. No secrets.
+CREATE TABLE channels (
+    name       text PRIMARY KEY,
+    rate       double precision NOT NULL,
+    price      double precision NOT NULL,
+    sandbox    boolean NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE batches (
+    id             uuid PRIMARY KEY,
+    merchant_id    uuid NOT NULL REFERENCES merchants,
+    state          text NOT NULL CHECK (state IN ('running', 'finished')),
+    category       text NOT NULL,
+    region         text NOT NULL,
+    -- Empty until it has been written from the brief.
+    text           text NOT NULL,
+    brief          text NOT NULL,
+    -- The job that is writing the text.
+    writer_job_id  bigint,
+    -- The order in which each recipient's values are stored.
+    variables      text[] NOT NULL,
+    signature      text NOT NULL,
+    total          integer NOT NULL,
+    -- Null when no worker had ever started; the first one to take the batch decides.
+    sandbox        boolean,
+    fingerprint    bytea NOT NULL,
+    send_at        timestamptz,
+    expires_at     timestamptz,
+    waiting_reason text NOT NULL DEFAULT '',
+    waiting_until  timestamptz,
+    -- While these are set, workers make the batch's pending messages dead with this cause.
+    fault_reason   text NOT NULL DEFAULT '',
+    fault_detail   text NOT NULL DEFAULT '',
+    created_at     timestamptz NOT NULL DEFAULT now(),
+    finished_at    timestamptz
+);
+
+CREATE INDEX batches_merchant ON batches (merchant_id, id);
+CREATE INDEX batches_fingerprint ON batches (fingerprint);
+
+-- Up to 1,000 consecutive rows of a list: the unit that a worker holds.
+CREATE TABLE slices (
+    batch_id    uuid NOT NULL REFERENCES batches DEFERRABLE INITIALLY DEFERRED,
+    number      integer NOT NULL,
+    size        integer NOT NULL,
+    pending     integer NOT NULL,
+    sending     integer NOT NULL DEFAULT 0,
+    sent        integer NOT NULL DEFAULT 0,
+    delivered   integer NOT NULL DEFAULT 0,
+    undelivered integer NOT NULL DEFAULT 0,
+    failed      integer NOT NULL DEFAULT 0,
+    dead        integer NOT NULL DEFAULT 0,
+    unknown     integer NOT NULL DEFAULT 0,
+    skipped     integer NOT NULL,
+    -- The number of entries in slice_log.
+    version     integer NOT NULL DEFAULT 0,
+    -- The number of writes made under a claim. It lets a worker repeat one safely.
+    step        integer NOT NULL DEFAULT 0,
+    -- The job whose run holds the slice, and that run's claim.
+    job_id      bigint,
+    claim       uuid,
+    -- Null when nothing is left to do.
+    due_at      timestamptz,
+    recipients  bytea NOT NULL,
+    PRIMARY KEY (batch_id, number),
+    CONSTRAINT states_add_up CHECK (
+        pending + sending + sent + delivered + undelivered + failed + dead + unknown + skipped = size
+        AND least(pending, sending, sent, delivered, undelivered, failed, dead, unknown, skipped) >= 0)
+) WITH (fillfactor = 70);
+
+-- Out of line, the packed recipients are not copied when the counts change.
+-- Compression would cost more time than its few bytes are worth.
+ALTER TABLE slices ALTER recipients SET STORAGE EXTERNAL;
+
+CREATE INDEX slices_open ON slices (batch_id, number) WHERE due_at IS NOT NULL;
+CREATE INDEX slices_held ON slices (claim) WHERE claim IS NOT NULL;
+
+-- Each entry packs the new status of a group of a slice's messages. A
+-- message's status is the last one written for it.
+CREATE TABLE slice_log (
+    batch_id   uuid NOT NULL,
+    slice      integer NOT NULL,
+    version    integer NOT NULL,
+    written_at timestamptz NOT NULL DEFAULT now(),
+    changes    bytea NOT NULL,
+    PRIMARY KEY (batch_id, slice, version)
+);
+
+ALTER TABLE slice_log ALTER changes SET STORAGE EXTERNAL;
+
+-- Two narrow indexes into the packed rows. A foreign key would double their cost.
+CREATE TABLE message_phones (
+    phone    bigint NOT NULL,
+    batch_id uuid NOT NULL,
+    position integer NOT NULL
+);
+
+CREATE INDEX message_phones_phone ON message_phones (phone);
+
+CREATE TABLE message_carrier_ids (
+    batch_id   uuid NOT NULL,
+    position   integer NOT NULL,
+    carrier_id text COLLATE "C" NOT NULL
+);
+
+CREATE INDEX message_carrier_ids_id ON message_carrier_ids (carrier_id);

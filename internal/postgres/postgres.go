@@ -1,0 +1,135 @@
+// Package postgres opens the database with the timeouts that lib/pq lacks.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/jmoiron/sqlx/reflectx"
+	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
+)
+
+const (
+	connectTimeout   = 5 * time.Second
+	statementTimeout = 15 * time.Second
+	// silenceTimeout is longer than any statement, so it only ends a dead link.
+	silenceTimeout = statementTimeout + 5*time.Second
+	poolSize       = 16
+)
+
+// Open connects to the database. No statement may take over 15 seconds.
+func Open(ctx context.Context, address string) (*sqlx.DB, error) {
+	limit := fmt.Sprint(statementTimeout.Milliseconds())
+	return open(ctx, address, deadlineDialer{}, map[string]string{
+		"statement_timeout": limit,
+		// A frozen process must not keep its row locks.
+		"idle_in_transaction_session_timeout": limit,
+	})
+}
+
+// OpenUnhurried connects without a limit on statements, for migrations.
+func OpenUnhurried(ctx context.Context, address string) (*sqlx.DB, error) {
+	return open(ctx, address, nil, nil)
+}
+
+func open(ctx context.Context, address string, dialer pq.Dialer, limits map[string]string) (*sqlx.DB, error) {
+	config, err := pq.NewConfig(address)
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // without the address, which holds the password
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the database address: %w", err)
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.BinaryParameters = true // one round trip for each statement, and bytes not spelled in hex
+	// Compiling a statement takes longer than running any of ours.
+	settings := map[string]string{"jit": "off", "timezone": "UTC"}
+	maps.Copy(settings, limits)
+	maps.Copy(settings, config.Runtime)
+	config.Runtime = settings
+
+	connector, err := pq.NewConnectorConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	if dialer != nil {
+		connector.Dialer(dialer)
+	}
+	db := sqlx.NewDb(sql.OpenDB(connector), "postgres")
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(poolSize)
+	db.SetConnMaxIdleTime(5 * time.Minute)
+	if err := db.PingContext(ctx); err != nil {
+		_ = db.Close()
+		return nil, fmt.Errorf("connect to PostgreSQL: %w", err)
+	}
+	return db, nil
+}
+
+// InTx runs work in a transaction, and commits it unless work fails. After an
+// error from the commit itself, the transaction may or may not have happened.
+func InTx(ctx context.Context, db *sqlx.DB, work func(*sqlx.Tx) error) error {
+	tx, err := db.BeginTxx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := work(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// IsOutage reports whether err is one that waiting may cure.
+func IsOutage(err error) bool {
+	if refused := pq.As(err); refused != nil {
+		// The classes: connection; a read-only or ended transaction; rollback; resources; shutdown or timeout.
+		return slices.Contains([]pqerror.Class{"08", "25", "40", "53", "57"}, refused.Code.Class())
+	}
+	return errors.As(err, new(net.Error)) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+var columnNames = reflectx.NewMapperFunc("db", sqlx.NameMapper)
+
+// Wrap lets sqlx use a transaction that was begun without it.
+func Wrap(tx *sql.Tx) *sqlx.Tx { return &sqlx.Tx{Tx: tx, Mapper: columnNames} }
+
+// deadlineDialer bounds each read and write, which a context does not.
+type deadlineDialer struct{}
+
+func (d deadlineDialer) Dial(network, address string) (net.Conn, error) {
+	return d.DialTimeout(network, address, connectTimeout)
+}
+
+func (deadlineDialer) DialTimeout(network, address string, timeout time.Duration) (net.Conn, error) {
+	conn, err := net.DialTimeout(network, address, timeout)
+	if err != nil {
+		return nil, err
+	}
+	return &deadlineConn{Conn: conn}, nil
+}
+
+type deadlineConn struct {
+	net.Conn
+}
+
+// Write gives the server silenceTimeout to take the request and to answer it.
+// The driver sets no deadlines of its own after the handshake.
+func (c *deadlineConn) Write(data []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(silenceTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(data)
+}

@@ -1,0 +1,148 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/lib/pq"
+)
+
+const (
+	pollInterval = 250 * time.Millisecond
+	failurePause = time.Second
+	passSize     = 1000
+	// publishLease hides a row from other relays while it is being published.
+	publishLease = 3 * time.Second
+)
+
+// Publisher is a broker. *queue.Broker is one.
+type Publisher interface {
+	// Publish returns nil only when the broker has stored every message.
+	Publish(ctx context.Context, queue string, bodies [][]byte) error
+	// Backlog returns how many messages wait in a queue.
+	Backlog(ctx context.Context, queue string) (int, error)
+}
+
+// RelayConfig tunes a [Relay]. Its zero value works.
+type RelayConfig struct {
+	// PerShare is how many messages of one share are out at once. The default is 16.
+	PerShare int
+	// LostAfter is how long a published message may go unclaimed before
+	// [Relay.Sweep] looks for it in the broker. The default is 10 seconds.
+	LostAfter time.Duration
+	// Wake, from [Listen], makes the relay publish at once instead of at its next poll.
+	Wake <-chan struct{}
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Relay publishes what is due. One at a time is enough; several are safe.
+type Relay struct {
+	db        *sql.DB
+	publisher Publisher
+	config    RelayConfig
+}
+
+// NewRelay returns a relay from db to publisher.
+func NewRelay(db *sql.DB, publisher Publisher, config RelayConfig) *Relay {
+	config.PerShare = cmp.Or(config.PerShare, 16)
+	config.LostAfter = cmp.Or(config.LostAfter, 10*time.Second)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	return &Relay{db: db, publisher: publisher, config: config}
+}
+
+// Run publishes until ctx ends. It logs failures and tries again.
+func (r *Relay) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		wait, wake := pollInterval, r.config.Wake
+		published, err := r.publishDue(ctx)
+		switch {
+		case err != nil && ctx.Err() == nil:
+			r.config.Logger.Warn("cannot publish the outbox; will try again", "error", err)
+			wait, wake = failurePause, nil
+		case published >= passSize:
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-wake:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// takeDue hops along the index from one share to the next, so that its cost
+// does not depend on how much waits behind each. It holds no lock past the
+// statement: a relay that dies or freezes only delays its rows by publishLease.
+const takeDue = `
+	WITH RECURSIVE shares AS (
+		SELECT min(share) AS share FROM volley_outbox WHERE state = 'waiting'
+		UNION ALL
+		SELECT (SELECT min(share) FROM volley_outbox WHERE state = 'waiting' AND share > shares.share)
+		FROM shares WHERE share IS NOT NULL)
+	UPDATE volley_outbox SET due_at = now() + make_interval(secs => $3)
+	WHERE id = ANY(ARRAY(
+		SELECT next.id FROM shares, LATERAL (
+			SELECT id FROM volley_outbox
+			WHERE state = 'waiting' AND share = shares.share AND due_at <= now()
+			ORDER BY due_at, id
+			LIMIT CASE WHEN shares.share = '' THEN $1::bigint ELSE greatest(0, $2::bigint -
+				(SELECT count(*) FROM volley_outbox WHERE state <> 'waiting' AND share = shares.share)) END
+			FOR UPDATE SKIP LOCKED) next))
+	RETURNING id, ticket, queue`
+
+func (r *Relay) publishDue(ctx context.Context) (published int, err error) {
+	due, err := r.take(ctx)
+	for queue, pointers := range due {
+		err = errors.Join(err, r.publish(ctx, queue, pointers))
+		published += len(pointers)
+	}
+	return published, err
+}
+
+func (r *Relay) take(ctx context.Context) (map[string][]Pointer, error) {
+	rows, err := r.db.QueryContext(ctx, takeDue, passSize, r.config.PerShare, publishLease.Seconds())
+	if err != nil {
+		return nil, fmt.Errorf("read the outbox: %w", err)
+	}
+	defer rows.Close()
+	due := map[string][]Pointer{}
+	for rows.Next() {
+		var pointer Pointer
+		var queue string
+		if err := rows.Scan(&pointer.ID, &pointer.Ticket, &queue); err != nil {
+			return nil, err
+		}
+		due[queue] = append(due[queue], pointer)
+	}
+	return due, rows.Err()
+}
+
+func (r *Relay) publish(ctx context.Context, queue string, pointers []Pointer) error {
+	var bodies [][]byte
+	var ids pq.Int64Array
+	var tickets pq.StringArray
+	for _, pointer := range pointers {
+		body, err := json.Marshal(pointer)
+		if err != nil {
+			return err
+		}
+		bodies, ids, tickets = append(bodies, body), append(ids, pointer.ID), append(tickets, pointer.Ticket.String())
+	}
+	if err := r.publisher.Publish(ctx, queue, bodies); err != nil {
+		return err
+	}
+	// A quick consumer has moved some of them on already, or is doing so.
+	_, err := r.db.ExecContext(ctx, `
+		UPDATE volley_outbox SET state = 'published', due_at = now()
+		WHERE id = ANY(ARRAY(
+			SELECT id FROM volley_outbox WHERE id = ANY($1) AND ticket = ANY($2) AND state = 'waiting'
+			FOR UPDATE SKIP LOCKED))`, ids, tickets)
+	return err
+}
