@@ -1,0 +1,109 @@
+package localstack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	startTimeout = 2 * time.Minute
+	startTries   = 3
+)
+
+// Server is one running server.
+type Server struct {
+	// URL is its address, with the password.
+	URL string
+
+	processes []*process
+}
+
+// Starter starts a server on the data in dir, an absolute path, and returns
+// when it answers. A server keeps the password of its first start.
+type Starter func(ctx context.Context, dir, password string) (*Server, error)
+
+// Stop stops the server and waits until it has gone.
+func (s *Server) Stop() {
+	for _, p := range slices.Backward(s.processes) {
+		p.stop()
+	}
+}
+
+var errExited = errors.New("exited while starting")
+
+// start launches a server and waits until it answers. It tries again when the
+// server exits, as it does if another program took its port a moment earlier.
+func start(ctx context.Context, dir string, launch func(*Server) error, ping Ping) (server *Server, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for range startTries {
+		server = &Server{}
+		if err = launch(server); err == nil {
+			err = server.await(ctx, ping)
+		}
+		if err == nil {
+			return server, nil
+		}
+		server.Stop()
+		if !errors.Is(err, errExited) {
+			break
+		}
+	}
+	return nil, err
+}
+
+func (s *Server) await(ctx context.Context, ping Ping) error {
+	main := s.processes[len(s.processes)-1]
+	for {
+		err := ping(ctx, s.URL)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-main.exited:
+			return main.failure(errExited)
+		case <-ctx.Done():
+			return main.failure(fmt.Errorf("did not answer (%w): %w", err, ctx.Err()))
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+var givenPorts sync.Map
+
+// FreeAddress returns a loopback address with a port from freePort.
+func FreeAddress() (string, error) {
+	port, err := freePort()
+	return loopback(port), err
+}
+
+// freePort returns a loopback port that nothing listens on, and that this
+// process has not been given before. It lies below the range from which
+// outgoing connections take theirs, so none of those takes it first.
+func freePort() (int, error) {
+	var err error
+	for range 200 {
+		port := 15000 + rand.IntN(17000)
+		if _, given := givenPorts.LoadOrStore(port, true); given {
+			continue
+		}
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return 0, errors.Join(errors.New("no free loopback port"), err)
+}
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
