@@ -1,0 +1,160 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/postgres"
+	"github.com/volley/volley/outbox"
+)
+
+// amend changes a slice from outside a claim, under its row lock. A worker may
+// hold the slice meanwhile, so decide must leave pending and sending messages alone.
+func amend(ctx context.Context, tx *sqlx.Tx, batchID uuid.UUID, number int, decide func(*Slice) []Change) (changed int, err error) {
+	slice, err := loadSlice(ctx, tx, batchID, number, " FOR UPDATE")
+	if err != nil {
+		return 0, err
+	}
+	changes := decide(slice)
+	if len(changes) == 0 {
+		return 0, nil
+	}
+	return len(changes), slice.write(ctx, tx, guard{}, changes)
+}
+
+// amendDead changes those of a batch's messages that are dead, and returns the slices that it touched.
+func amendDead(ctx context.Context, tx *sqlx.Tx, ids []MessageID, change func(Status) Status) (touched []int, err error) {
+	bySlice := map[int][]MessageID{}
+	for _, id := range ids {
+		bySlice[id.slice()] = append(bySlice[id.slice()], id)
+	}
+	for _, number := range slices.Sorted(maps.Keys(bySlice)) {
+		changed, err := amend(ctx, tx, ids[0].Batch, number, func(s *Slice) (changes []Change) {
+			for _, id := range bySlice[number] {
+				if status := s.Statuses[id.index()]; status.State == Dead {
+					changes = append(changes, Change{Index: id.index(), Status: change(status)})
+				}
+			}
+			return changes
+		})
+		if err != nil {
+			return nil, err
+		} else if changed > 0 {
+			touched = append(touched, number)
+		}
+	}
+	return touched, nil
+}
+
+// Replay makes dead messages of one batch pending again, with three new retries.
+func Replay(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
+	h, err := lockHeader(ctx, tx, ids[0].Batch)
+	if err != nil {
+		return err
+	}
+	touched, err := amendDead(ctx, tx, ids, func(status Status) Status {
+		status.Failures = 0
+		return status.To(Pending, "", "")
+	})
+	if err != nil || len(touched) == 0 {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `
+		WITH reopened AS (UPDATE slices SET due_at = now() WHERE batch_id = $1 AND number = ANY($2))
+		UPDATE batches SET state = 'running', finished_at = NULL, fault_reason = '', fault_detail = '' WHERE id = $1`, h.ID, touched)
+	if err != nil {
+		return fmt.Errorf("reopen the batch: %w", err)
+	}
+	return h.enqueueTurns(ctx, tx, len(touched))
+}
+
+// Discard makes dead messages of one batch failed.
+func Discard(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
+	if _, err := lockHeader(ctx, tx, ids[0].Batch); err != nil {
+		return err
+	}
+	_, err := amendDead(ctx, tx, ids, func(status Status) Status { return status.To(Failed, ReasonDiscarded, status.Detail) })
+	return err
+}
+
+// SettleLate records the carrier's final answers to a worker that had been
+// given up for dead, where its messages are still unknown.
+func (h *Held) SettleLate(ctx context.Context, answers []Change) error {
+	return postgres.InTx(ctx, h.db, func(tx *sqlx.Tx) error {
+		_, err := amend(ctx, tx, h.batchID, h.number, func(s *Slice) []Change {
+			return slices.DeleteFunc(answers, func(answer Change) bool {
+				final := answer.Status.State == Sent || answer.Status.State == Failed
+				return !final || s.Statuses[answer.Index].Reason != ReasonWorkerLost
+			})
+		})
+		return err
+	})
+}
+
+type claimRow struct {
+	BatchID uuid.UUID `db:"batch_id"`
+	Number  int       `db:"number"`
+	JobID   int64     `db:"job_id"`
+	Claim   uuid.UUID `db:"claim"`
+}
+
+// Sweep takes back the slices whose jobs' runs have ended without releasing them.
+// What was being sent becomes unknown; it returns how many messages that is.
+func Sweep(ctx context.Context, db *sqlx.DB) (unknown int, err error) {
+	var claims []claimRow
+	if err := db.SelectContext(ctx, &claims, `SELECT batch_id, number, job_id, claim FROM slices WHERE claim IS NOT NULL`); err != nil || len(claims) == 0 {
+		return 0, err
+	}
+	leases := make([]outbox.Lease, len(claims))
+	for i, claim := range claims {
+		leases[i] = outbox.Lease{ID: claim.JobID, Token: claim.Claim}
+	}
+	held, err := outbox.Held(ctx, db, leases)
+	if err != nil {
+		return 0, err
+	}
+	for _, claim := range claims {
+		if held[claim.Claim] {
+			continue
+		}
+		err = errors.Join(err, postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
+			lost, err := claim.takeBack(ctx, tx)
+			unknown += lost
+			return err
+		}))
+	}
+	return unknown, err
+}
+
+func (c claimRow) takeBack(ctx context.Context, tx *sqlx.Tx) (unknown int, err error) {
+	h, err := lockHeader(ctx, tx, c.BatchID)
+	if err != nil {
+		return 0, err
+	}
+	var open []bool
+	err = tx.SelectContext(ctx, &open, `
+		UPDATE slices SET job_id = NULL, claim = NULL, due_at = CASE WHEN pending > 0 THEN now() END
+		WHERE batch_id = $1 AND number = $2 AND claim = $3 RETURNING pending > 0`, c.BatchID, c.Number, c.Claim)
+	if err != nil || len(open) == 0 { // released in the meantime
+		return 0, err
+	}
+	unknown, err = amend(ctx, tx, c.BatchID, c.Number, func(s *Slice) []Change {
+		return s.Each(Sending, func(status Status) Status {
+			return status.To(Unknown, ReasonWorkerLost, "the worker stopped before it recorded the carrier's answer")
+		})
+	})
+	if err != nil {
+		return 0, err
+	}
+	if open[0] {
+		// The job's next run may have come and gone while the slice still looked held.
+		return unknown, h.enqueueTurns(ctx, tx, 1)
+	}
+	return unknown, h.finish(ctx, tx)
+}

@@ -1,0 +1,201 @@
+// Package batch stores batches and the state of each of their messages.
+//
+// Recipients are packed into slices of 1,000, and each change of state is an
+// entry for a whole group in the slice's log, so the database works on sets
+// and never on single messages. docs/architecture.md describes the tables.
+package batch
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/volley/volley/internal/fault"
+)
+
+// Category is what a batch is for. It decides the lane and the limit for one phone.
+type Category string
+
+// The categories.
+const (
+	Verification Category = "verification"
+	Notification Category = "notification"
+	Marketing    Category = "marketing"
+)
+
+// The states of a batch.
+const (
+	Scheduled = "scheduled"
+	Running   = "running"
+	Finished  = "finished"
+)
+
+// masked stands in for the text of a verification message, any part of which may be the code.
+const masked = "******"
+
+// Waiting says why a batch is not moving.
+type Waiting struct {
+	Reason string    `json:"reason" doc:"scheduled, retry, merchant_quota, global_quota, channel_unavailable, limiter_unavailable or ai_unavailable"`
+	Until  time.Time `json:"until" doc:"When it will try again"`
+}
+
+// Batch is a batch as its merchant sees it.
+type Batch struct {
+	ID         uuid.UUID     `json:"id"`
+	MerchantID uuid.UUID     `json:"merchant_id"`
+	State      string        `json:"state" enum:"scheduled,running,finished"`
+	Category   Category      `json:"category"`
+	Region     string        `json:"region"`
+	Text       string        `json:"text" doc:"Empty until it has been written from the brief"`
+	Brief      string        `json:"brief,omitempty"`
+	Total      int           `json:"total"`
+	Counts     map[State]int `json:"counts" doc:"A number for every message state. They add up to the total."`
+	Waiting    *Waiting      `json:"waiting"`
+	Sandbox    bool          `json:"sandbox" doc:"True when the batch reaches nobody"`
+	SendAt     *time.Time    `json:"send_at"`
+	ExpiresAt  *time.Time    `json:"expires_at"`
+	CreatedAt  time.Time     `json:"created_at"`
+	FinishedAt *time.Time    `json:"finished_at"`
+}
+
+// Header is a batch's own row: all that is needed to work on its messages.
+type Header struct {
+	ID            uuid.UUID      `db:"id"`
+	MerchantID    uuid.UUID      `db:"merchant_id"`
+	State         string         `db:"state"`
+	Category      Category       `db:"category"`
+	Region        string         `db:"region"`
+	Text          string         `db:"text"`
+	Brief         string         `db:"brief"`
+	Variables     pq.StringArray `db:"variables"`
+	Signature     string         `db:"signature"`
+	Total         int            `db:"total"`
+	Sandbox       *bool          `db:"sandbox"`
+	SendAt        *time.Time     `db:"send_at"`
+	ExpiresAt     *time.Time     `db:"expires_at"`
+	WaitingReason string         `db:"waiting_reason"`
+	WaitingUntil  *time.Time     `db:"waiting_until"`
+	FaultReason   string         `db:"fault_reason"`
+	FaultDetail   string         `db:"fault_detail"`
+	CreatedAt     time.Time      `db:"created_at"`
+	FinishedAt    *time.Time     `db:"finished_at"`
+}
+
+const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
+	send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
+
+// Expired reports whether it is too late to send.
+func (h *Header) Expired() bool { return h.ExpiresAt != nil && !time.Now().Before(*h.ExpiresAt) }
+
+// Scope limits what a caller sees. Its zero value sees nothing.
+type Scope struct {
+	MerchantID uuid.UUID
+	// All is for operators and for Volley itself.
+	All bool
+}
+
+// Everything is the scope without a limit.
+var Everything = Scope{All: true}
+
+// inScope is a condition on batches, for a scope given as the first two parameters.
+const inScope = `($1 OR merchant_id = $2)`
+
+// Load returns a batch's header.
+func Load(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID) (*Header, error) {
+	return loadHeader(ctx, db, scope, id, "")
+}
+
+// lockHeader orders all who change a batch from outside a claim, and its finish.
+func lockHeader(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (*Header, error) {
+	return loadHeader(ctx, tx, Everything, id, " FOR NO KEY UPDATE")
+}
+
+func loadHeader(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID, locking string) (*Header, error) {
+	var header Header
+	err := sqlx.GetContext(ctx, db, &header,
+		`SELECT `+headerColumns+` FROM batches WHERE `+inScope+` AND id = $3`+locking, scope.All, scope.MerchantID, id)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, fault.Missing("batch")
+	}
+	return &header, err
+}
+
+// Get returns a batch with its counts.
+func Get(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID) (Batch, error) {
+	batches, err := selectBatches(ctx, db, scope, `id = $3`, id, 1)
+	if err != nil {
+		return Batch{}, err
+	} else if len(batches) == 0 {
+		return Batch{}, fault.Missing("batch")
+	}
+	return batches[0], nil
+}
+
+// List returns up to limit batches that came before the given one, newest first.
+// uuid.Max starts at the newest.
+func List(ctx context.Context, db sqlx.QueryerContext, scope Scope, before uuid.UUID, limit int) ([]Batch, error) {
+	return selectBatches(ctx, db, scope, `id < $3`, before, limit)
+}
+
+// eachState joins format, filled with each state's column and its place from 1.
+func eachState(format string) string {
+	terms := make([]string, len(States))
+	for i, state := range States {
+		terms[i] = fmt.Sprintf(format, state, i+1)
+	}
+	return strings.Join(terms, ", ")
+}
+
+var sumCounts = `(SELECT ARRAY[` + eachState("sum(%[1]s)") + `] FROM slices WHERE batch_id = batches.id) AS counts`
+
+// selectBatches reads state and counts in one statement, so that they agree.
+func selectBatches(ctx context.Context, db sqlx.QueryerContext, scope Scope, condition string, id uuid.UUID, limit int) ([]Batch, error) {
+	var rows []struct {
+		Header
+		Counts pq.Int64Array `db:"counts"`
+	}
+	err := sqlx.SelectContext(ctx, db, &rows,
+		`SELECT `+headerColumns+`, `+sumCounts+` FROM batches WHERE `+inScope+` AND `+condition+` ORDER BY id DESC LIMIT $4`,
+		scope.All, scope.MerchantID, id, limit)
+	batches := make([]Batch, len(rows))
+	for i, row := range rows {
+		batches[i] = row.view(row.Counts)
+	}
+	return batches, err
+}
+
+func (h *Header) view(counts []int64) Batch {
+	b := Batch{
+		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
+		Text: h.readable(h.Text), Brief: h.readable(h.Brief), Total: h.Total, Counts: map[State]int{},
+		Sandbox: h.Sandbox != nil && *h.Sandbox,
+		SendAt:  h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
+	}
+	for i, state := range States {
+		b.Counts[state] = int(counts[i])
+	}
+	// A wait that has just ended still shows, or a repeated one would flicker.
+	const lingering = 2 * time.Second
+	switch {
+	case h.State != Running:
+	case h.SendAt != nil && h.SendAt.After(time.Now()):
+		b.State, b.Waiting = Scheduled, &Waiting{Reason: Scheduled, Until: *h.SendAt}
+	case h.WaitingUntil != nil && time.Since(*h.WaitingUntil) < lingering:
+		b.Waiting = &Waiting{Reason: h.WaitingReason, Until: *h.WaitingUntil}
+	}
+	return b
+}
+
+func (h *Header) readable(text string) string {
+	if h.Category == Verification && text != "" {
+		return masked
+	}
+	return text
+}

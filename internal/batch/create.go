@@ -1,0 +1,145 @@
+package batch
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
+	"github.com/volley/volley/sms"
+)
+
+const verificationLife = 10 * time.Minute
+
+// Fields are what a merchant says about a batch, beside its list.
+type Fields struct {
+	Category  Category   `json:"category" enum:"verification,notification,marketing"`
+	Text      string     `json:"text,omitempty" maxLength:"1600" doc:"The message. {{name}} stands for a variable or a column."`
+	Brief     string     `json:"brief,omitempty" maxLength:"4000" doc:"In place of text: what the AI back end should write, once for the batch"`
+	Region    string     `json:"region,omitempty" doc:"Where numbers without a country code are from. The default is the merchant's."`
+	SendAt    *time.Time `json:"send_at,omitempty"`
+	ExpiresAt *time.Time `json:"expires_at,omitempty" doc:"Nothing is sent after it. For verification the default is 10 minutes on."`
+}
+
+// Request is all that makes a batch.
+type Request struct {
+	Fields
+	MerchantID uuid.UUID
+	Signature  string
+	// Sandbox is nil when it is not known what the workers send through.
+	Sandbox     *bool
+	Fingerprint []byte
+	Numbers     *sms.Parser
+	List        list.Reader
+}
+
+func (f Fields) template() (template, error) {
+	text, name, limit := f.Text, "text", MaxText
+	if f.Brief != "" {
+		text, name, limit = f.Brief, "brief", maxBrief
+	}
+	switch {
+	case f.Text != "" && f.Brief != "":
+		return template{}, fault.Invalid.New("invalid_text", "give text or brief, not both")
+	case strings.TrimSpace(text) == "":
+		return template{}, fault.Invalid.New("invalid_text", "give the message as text, or a brief for it")
+	case utf8.RuneCountInString(text) > limit:
+		return template{}, fault.Invalid.New("invalid_text", "%s is longer than %d characters", name, limit)
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+		return template{}, fault.Invalid.New("invalid_text", "%s must be UTF-8, without NUL", name)
+	}
+	t, err := parseTemplate(text, []string{})
+	if err != nil {
+		return template{}, fault.Invalid.New("invalid_text", "in %s, %v", name, err)
+	}
+	return t, nil
+}
+
+func (r Request) header() (*Header, error) {
+	h := &Header{
+		ID: uuid.Must(uuid.NewV7()), MerchantID: r.MerchantID, State: Running, Category: r.Category, Region: r.Numbers.Region(),
+		Text: r.Text, Brief: r.Brief, Signature: r.Signature, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
+	}
+	if !slices.Contains([]Category{Verification, Notification, Marketing}, h.Category) {
+		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
+	}
+	start := time.Now().Add(h.delay())
+	switch {
+	case h.delay() > 366*24*time.Hour:
+		return nil, fault.Invalid.New("invalid_time", "send_at is more than a year away")
+	case h.ExpiresAt != nil && !h.ExpiresAt.After(start):
+		return nil, fault.Invalid.New("invalid_time", "expires_at must be in the future, and after send_at")
+	case h.ExpiresAt == nil && h.Category == Verification:
+		h.ExpiresAt = new(start.Add(verificationLife))
+	}
+	return h, nil
+}
+
+// delay is how long it is until the batch may start.
+func (h *Header) delay() time.Duration {
+	if h.SendAt == nil {
+		return 0
+	}
+	return max(time.Until(*h.SendAt), 0)
+}
+
+// Create stores the batch, its recipients and its outbox messages in tx.
+func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
+	h, err := request.header()
+	if err != nil {
+		return Batch{}, err
+	}
+	t, err := request.template()
+	if err != nil {
+		return Batch{}, err
+	}
+	h.Variables = t.variables
+
+	reader := newIntake(h, request.Numbers, newComposer(t, h.Signature))
+	if err := reader.store(ctx, tx, request.List(t.variables)); err != nil {
+		return Batch{}, err
+	}
+	if h.Total = reader.total; h.Total == 0 {
+		return Batch{}, fault.Invalid.New("no_recipients", "the list has no recipients")
+	}
+	if reader.openSlices == 0 {
+		h.State = Finished
+	}
+	_, err = tx.ExecContext(ctx, `
+		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
+			fingerprint, send_at, expires_at, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, CASE WHEN $3 = 'finished' THEN now() END)`,
+		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
+		request.Fingerprint, h.SendAt, h.ExpiresAt)
+	if err != nil {
+		return Batch{}, fmt.Errorf("store the batch: %w", err)
+	}
+	if err := h.enqueueTurns(ctx, tx, reader.openSlices); err != nil {
+		return Batch{}, err
+	}
+	return Get(ctx, tx, Everything, h.ID)
+}
+
+// RefuseRepeat fails if the merchant made the same request in the last 10 minutes.
+func RefuseRepeat(ctx context.Context, tx *sqlx.Tx, merchantID uuid.UUID, fingerprint []byte) error {
+	var id uuid.UUID
+	err := tx.GetContext(ctx, &id, `
+		SELECT id FROM batches WHERE fingerprint = $1 AND merchant_id = $2 AND created_at > now() - interval '10 minutes' LIMIT 1`,
+		fingerprint, merchantID)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return fault.Conflict.New("duplicate_batch",
+		"batch %s, of the last 10 minutes, is the same; to send it again on purpose, give a new Idempotency-Key", id)
+}

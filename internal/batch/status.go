@@ -1,0 +1,124 @@
+package batch
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/sms"
+)
+
+// State is where a message stands.
+type State string
+
+// The states of a message.
+const (
+	Pending     State = "pending"
+	Sending     State = "sending"
+	Sent        State = "sent"
+	Delivered   State = "delivered"
+	Undelivered State = "undelivered"
+	Failed      State = "failed"
+	Dead        State = "dead"
+	Unknown     State = "unknown"
+	Skipped     State = "skipped"
+)
+
+// States lists every state. A state's place is its stored code: add only at the end.
+var States = [...]State{Pending, Sending, Sent, Delivered, Undelivered, Failed, Dead, Unknown, Skipped}
+
+func (s State) code() int { return slices.Index(States[:], s) }
+
+// The reasons for a message's state. A dead message may also have one of package jobs.
+const (
+	ReasonInvalidNumber   = "invalid_number"
+	ReasonMissingVariable = "missing_variable"
+	ReasonMalformedRow    = "malformed_row"
+	ReasonTooLong         = "too_long"
+	ReasonDuplicate       = "duplicate"
+	ReasonCapped          = "capped"
+	ReasonExpired         = "expired"
+	ReasonSandboxOnly     = "sandbox_only"
+	ReasonRejected        = "rejected"
+	ReasonThrottled       = "throttled"
+	ReasonCarrierError    = "carrier_error"
+	ReasonNoAnswer        = "no_answer"
+	ReasonWorkerLost      = "worker_lost"
+	ReasonAIFailed        = "ai_failed"
+	ReasonDiscarded       = "discarded"
+)
+
+// Recipient is a row of the list. It never changes.
+type Recipient struct {
+	Line  int
+	Phone sms.Number // 0 when it is not valid
+	// Values are in the order of [Header.Variables].
+	Values []string
+	// Skip is set for a row that was left out when the list was read.
+	Skip *Skip
+}
+
+// Skip says why a row was left out.
+type Skip struct {
+	Reason, Detail string
+	// Typed is what stood in place of a valid number.
+	Typed string
+}
+
+// Status is all that changes about a message.
+type Status struct {
+	State          State
+	Reason, Detail string
+	// Attempts counts the tries that a carrier answered or may have taken.
+	Attempts int
+	// Failures counts the temporary failures since the last replay.
+	Failures int
+	// Charged is set once the quotas have been paid.
+	Charged bool
+	// NotBefore delays a pending message.
+	NotBefore time.Time
+	Channel   string
+	// Taken holds the parts that the carrier has, while it does not have all.
+	Taken      sms.PartSet
+	CarrierIDs []string
+}
+
+// To returns the status moved to state, for a reason.
+func (s Status) To(state State, reason, detail string) Status {
+	s.State, s.Reason, s.Detail, s.NotBefore = state, reason, detail, time.Time{}
+	return s
+}
+
+// Change is a new status for the message at an index in its slice.
+type Change struct {
+	Index  int
+	Status Status
+}
+
+// MessageID names a message by its batch and its position in the list, from 0.
+type MessageID struct {
+	Batch    uuid.UUID
+	Position int
+}
+
+func (id MessageID) String() string { return messageID(id.Batch.String(), id.Position) }
+
+func messageID(batch string, position int) string { return batch + "." + strconv.Itoa(position+1) }
+
+// ParseMessageID reads what [MessageID.String] wrote.
+func ParseMessageID(text string) (MessageID, error) {
+	batchText, rowText, _ := strings.Cut(text, ".")
+	batch, batchErr := uuid.Parse(batchText)
+	row, rowErr := strconv.Atoi(rowText)
+	if batchErr != nil || rowErr != nil || row < 1 || row > MaxRows {
+		return MessageID{}, fault.Missing("message")
+	}
+	return MessageID{Batch: batch, Position: row - 1}, nil
+}
+
+func (id MessageID) slice() int { return id.Position / sliceSize }
+func (id MessageID) index() int { return id.Position % sliceSize }

@@ -1,0 +1,114 @@
+package batch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/volley/volley/sms"
+)
+
+const (
+	// MaxText is the most characters in one message.
+	MaxText      = 1600
+	maxBrief     = 4000
+	maxVariables = 50
+)
+
+// template is a text with {{variables}}. A value is put in as it is, and never
+// read for variables itself.
+type template struct {
+	// literals has one more entry than slots, which name what stands between them.
+	literals  []string
+	slots     []int
+	variables []string
+}
+
+// parseTemplate adds the variables of text to those that are known already.
+func parseTemplate(text string, known []string) (template, error) {
+	t := template{variables: slices.Clone(known)}
+	for {
+		literal, rest, opened := strings.Cut(text, "{{")
+		t.literals = append(t.literals, literal)
+		if !opened {
+			return t, nil
+		}
+		name, rest, closed := strings.Cut(rest, "}}")
+		if name = strings.TrimSpace(name); !closed || name == "" || strings.ContainsAny(name, "{}\n") {
+			return template{}, fmt.Errorf("variable %d is not written as {{name}}", len(t.literals))
+		}
+		slot := slices.IndexFunc(t.variables, func(variable string) bool { return strings.EqualFold(variable, name) })
+		if slot < 0 {
+			slot, t.variables = len(t.variables), append(t.variables, name)
+		}
+		if len(t.variables) > maxVariables {
+			return template{}, fmt.Errorf("more than %d variables", maxVariables)
+		}
+		t.slots, text = append(t.slots, slot), rest
+	}
+}
+
+// Composer gives each recipient of a batch their exact text.
+type Composer struct {
+	template  template
+	signature string
+}
+
+func newComposer(t template, signature string) *Composer {
+	c := &Composer{template: t}
+	mark := "【" + signature + "】"
+	if signature != "" && !slices.ContainsFunc(t.literals, func(literal string) bool { return strings.Contains(literal, mark) }) {
+		c.signature = mark
+	}
+	return c
+}
+
+// Composer returns the batch's composer.
+func (h *Header) Composer() (*Composer, error) {
+	t, err := parseTemplate(h.Text, h.Variables)
+	return newComposer(t, h.Signature), err
+}
+
+// Text returns what r is sent.
+func (c *Composer) Text(r Recipient) string {
+	var room [256]byte
+	return string(c.appendText(room[:0], r))
+}
+
+func (c *Composer) appendText(text []byte, r Recipient) []byte {
+	if r.Phone.InMainlandChina() {
+		text = append(text, c.signature...)
+	}
+	for i, slot := range c.template.slots {
+		text = append(append(text, c.template.literals[i]...), r.Values[slot]...)
+	}
+	return append(text, c.template.literals[len(c.template.slots)]...)
+}
+
+// TooLongDetail goes with [ReasonTooLong].
+var TooLongDetail = fmt.Sprintf("the text is over %d characters or %d parts", MaxText, sms.MaxParts)
+
+// TooLong reports whether text is more than one message can carry.
+func TooLong(text string) bool {
+	return len(text) > MaxText && (utf8.RuneCountInString(text) > MaxText || sms.CountParts(text) > sms.MaxParts)
+}
+
+// CheckCopy says whether a text that was written from the batch's brief can be used.
+func (h *Header) CheckCopy(text string) error {
+	t, err := parseTemplate(text, h.Variables)
+	switch {
+	case err != nil:
+		return err
+	case len(t.variables) > len(h.Variables):
+		return fmt.Errorf("the text has a variable that the brief has not: {{%s}}", t.variables[len(h.Variables)])
+	case TooLong(text) || strings.ContainsRune(text, 0):
+		return fmt.Errorf("the text is over %d characters, or not text", MaxText)
+	}
+	for slot, variable := range h.Variables {
+		if !slices.Contains(t.slots, slot) {
+			return fmt.Errorf("the text has lost the variable {{%s}}", variable)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+// Package dispatch is the send path. It takes a batch's turn, and brings its
+// messages through the quotas and the pace to a channel.
+package dispatch
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/jobs"
+	"github.com/volley/volley/limit"
+	"github.com/volley/volley/sms"
+)
+
+// Config is all that a [Dispatcher] works with.
+type Config struct {
+	DB      *sqlx.DB
+	Limiter *limit.Limiter
+	// Channels are in failover order. There is at least one, and the sandbox is never beside another kind.
+	Channels    []sms.Channel
+	Writer      *copywriter.Writer
+	RetryDelays jobs.RetryDelays
+	// GlobalQuota is the parts that all merchants together may send in any minute.
+	GlobalQuota int64
+	Logger      *slog.Logger
+}
+
+// Dispatcher handles [batch.Turn].
+type Dispatcher struct {
+	Config
+	lines []*line
+	// turns counts those that are running in this worker.
+	turns atomic.Int32
+}
+
+// Register makes a worker send batches.
+func Register(worker *jobs.Worker, config Config) {
+	d := &Dispatcher{Config: config}
+	for _, channel := range config.Channels {
+		d.lines = append(d.lines, newLine(channel, config.Limiter))
+	}
+	jobs.Register(worker, jobs.Handler[batch.Turn]{
+		Work: d.work,
+		// Only a backstop: a turn ends by itself within seconds, unless a carrier is slow to answer.
+		Timeout: 15 * time.Minute,
+		Bury: func(ctx context.Context, tx *sql.Tx, turn batch.Turn, cause jobs.Cause) error {
+			return batch.Fail(ctx, tx, turn.BatchID, cause)
+		},
+	})
+}
+
+// Queues returns how many turns a worker runs at once from each lane.
+func Queues() map[string]int {
+	return map[string]int{batch.UrgentQueue: 32, batch.BulkQueue: 2 * batch.MaxTurns}
+}
+
+// Why a batch waits, beside the rule of a quota that is full.
+const (
+	waitRetry   = "retry"
+	waitChannel = "channel_unavailable"
+	waitLimiter = "limiter_unavailable"
+	waitAI      = "ai_unavailable"
+)
+
+// wait is an error that ends a turn which cannot go on just now.
+type wait struct {
+	// reason is shown to the merchant. It is empty when it is only another's turn.
+	reason string
+	length time.Duration
+}
+
+func (w wait) Error() string { return "waiting: " + w.reason }
+
+var errTurnOver = wait{}
+
+// copyError is a failure to write a batch's text: the one error that spends a turn's retry.
+type copyError struct{ error }
+
+// work turns whatever ends a turn into the job's next step. Trouble with a server
+// only delays the batch, since waiting is never failing.
+func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error {
+	d.turns.Add(1)
+	defer d.turns.Add(-1)
+
+	t, err := d.beginTurn(ctx, job)
+	if err == nil {
+		err = t.run(ctx)
+	}
+	if failure, ok := errors.AsType[copyError](err); ok {
+		return jobs.WithReason(batch.ReasonAIFailed, failure.error)
+	}
+	if w, ok := errors.AsType[wait](err); ok {
+		if err = t.showWait(ctx, w); err == nil {
+			// Looking again this soon notices a raised quota, and an expiry.
+			const longestSnooze = 15 * time.Second
+			return jobs.Snooze(min(w.length, longestSnooze))
+		}
+	}
+	if err != nil {
+		d.Logger.Warn("a turn was cut short; the batch will go on", "batch", job.Args.BatchID, "error", err)
+		return jobs.Snooze(time.Second)
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package dispatch
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/volley/volley/limit"
+	"github.com/volley/volley/sms"
+)
+
+// Any T seconds may carry rate × (T + 0.1) parts. That tenth of a second is
+// spent on these two, and the rest left for the way to the carrier.
+const (
+	// groupPace is how much of the pace one group may take, and send at once.
+	groupPace = 25 * time.Millisecond
+	// slotTolerance is how late after its slot a group may still go.
+	slotTolerance = 45 * time.Millisecond
+)
+
+// throttleRest is how long a worker leaves a channel alone after a throttle.
+const throttleRest = time.Second
+
+// line is one worker's way into a channel, which its turns share. One turn at a
+// time stands at its head, waits for room in the window and for the pace, and
+// takes its group through.
+type line struct {
+	channel sms.Channel
+	info    sms.Info
+	limiter *limit.Limiter
+
+	// Bulk turns queue for bulkHead first, so an urgent one has at most one of them before it.
+	head, bulkHead chan struct{}
+	// unanswered counts the parts that are marked and have no answer; at most the window.
+	unanswered atomic.Int64
+	// unrecorded counts the messages that a crash would leave unknown; at most twice the window.
+	unrecorded atomic.Int64
+	freed      chan struct{}
+	restUntil  atomic.Pointer[time.Time]
+}
+
+func newLine(channel sms.Channel, limiter *limit.Limiter) *line {
+	return &line{
+		channel: channel, info: channel.Info(), limiter: limiter,
+		head: make(chan struct{}, 1), bulkHead: make(chan struct{}, 1), freed: make(chan struct{}, 1),
+	}
+}
+
+// enter waits for the head of the line, first come, first served.
+func (l *line) enter(ctx context.Context, urgent bool) (leave func(), err error) {
+	if urgent {
+		return occupy(ctx, l.head)
+	}
+	leaveBulk, err := occupy(ctx, l.bulkHead)
+	if err != nil {
+		return nil, err
+	}
+	leaveHead, err := occupy(ctx, l.head)
+	if err != nil {
+		leaveBulk()
+		return nil, err
+	}
+	return func() { leaveHead(); leaveBulk() }, nil
+}
+
+func occupy(ctx context.Context, place chan struct{}) (leave func(), err error) {
+	select {
+	case place <- struct{}{}:
+		return func() { <-place }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// weight is the room that a message takes. One with more parts than the window
+// takes all of it, and the channel feeds its parts in.
+func (l *line) weight(m outgoing) int { return min(m.parts, l.info.Window) }
+
+// awaitRoom returns how many of the waiting messages can go at once: at least one.
+// Only the turn at the head may call it.
+func (l *line) awaitRoom(ctx context.Context, waiting []outgoing) (int, error) {
+	for {
+		if until := l.restUntil.Load(); until != nil && time.Now().Before(*until) {
+			if err := sleep(ctx, time.Until(*until)); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		if count := l.fit(waiting); count > 0 {
+			return count, nil
+		}
+		select {
+		case <-l.freed:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+func (l *line) fit(waiting []outgoing) (count int) {
+	room := l.info.Window - int(l.unanswered.Load())
+	most := min(len(waiting), 2*l.info.Window-int(l.unrecorded.Load()))
+	for parts := 0; count < most; count++ {
+		room, parts = room-l.weight(waiting[count]), parts+waiting[count].parts
+		if room < 0 || count > 0 && l.info.Rate > 0 && float64(parts) > l.info.Rate*groupPace.Seconds() {
+			break
+		}
+	}
+	return count
+}
+
+func (l *line) weightOf(group []outgoing) (weight int) {
+	for _, m := range group {
+		weight += l.weight(m)
+	}
+	return weight
+}
+
+// take counts a group into the window, before it is marked.
+func (l *line) take(group []outgoing) {
+	l.unanswered.Add(int64(l.weightOf(group)))
+	l.unrecorded.Add(int64(len(group)))
+}
+
+// free gives back the weight of messages that were answered, and the count of those that were recorded.
+func (l *line) free(answeredWeight, recorded int) {
+	l.unanswered.Add(-int64(answeredWeight))
+	l.unrecorded.Add(-int64(recorded))
+	select {
+	case l.freed <- struct{}{}:
+	default:
+	}
+}
+
+func (l *line) rest() { l.restUntil.Store(new(time.Now().Add(throttleRest))) }
+
+// slot is a group's place in the fleet's pace. The zero slot is never missed.
+type slot struct{ deadline time.Time }
+
+func (s slot) missed() bool { return !s.deadline.IsZero() && time.Now().After(s.deadline) }
+
+// awaitSlot books the pace for a group, and waits until its time has come.
+func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
+	if l.info.Rate == 0 || len(group) == 0 {
+		return slot{}, nil
+	}
+	parts := 0
+	for _, m := range group {
+		parts += m.parts
+	}
+	asked := time.Now()
+	delay, err := l.limiter.Reserve(ctx, limit.Bucket{Rule: "channel", Value: l.info.Name, Rate: l.info.Rate}, parts)
+	if err != nil {
+		return slot{}, err
+	}
+	return slot{asked.Add(delay + slotTolerance)}, sleep(ctx, delay)
+}
+
+func sleep(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

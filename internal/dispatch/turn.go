@@ -1,0 +1,165 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/internal/merchant"
+	"github.com/volley/volley/jobs"
+)
+
+const (
+	// A turn lasts one to two of these, at random, so that turns do not all end together.
+	shortTurn = time.Second
+	// longTurn is for a turn that has the worker to itself. Ending it leaves the
+	// channel idle while the last answers come in, and makes room for nobody.
+	longTurn = 10 * time.Second
+	// recordGrace is how long answers may still be recorded after the job is cancelled.
+	recordGrace = 5 * time.Second
+)
+
+// turn is one run of a [batch.Turn].
+type turn struct {
+	*Dispatcher
+	job    *jobs.Job[batch.Turn]
+	batch  *batch.Header
+	quotas quotas
+	began  time.Time
+	length time.Duration
+}
+
+func (d *Dispatcher) beginTurn(ctx context.Context, job *jobs.Job[batch.Turn]) (*turn, error) {
+	header, err := batch.Load(ctx, d.DB, batch.Everything, job.Args.BatchID)
+	if err != nil {
+		return nil, err
+	}
+	if err := header.DecideSandbox(ctx, d.DB, d.onSandbox()); err != nil {
+		return nil, err
+	}
+	owner, err := merchant.Get(ctx, d.DB, header.MerchantID)
+	if err != nil {
+		return nil, err
+	}
+	return &turn{
+		Dispatcher: d, job: job, batch: header, quotas: newQuotas(header, owner, d.GlobalQuota),
+		began: time.Now(), length: shortTurn + rand.N(shortTurn),
+	}, nil
+}
+
+func (d *Dispatcher) onSandbox() bool { return d.lines[0].info.Sandbox }
+
+func (t *turn) over() bool {
+	elapsed := time.Since(t.began)
+	return t.job.Stopping.Err() != nil || elapsed > longTurn || elapsed > t.length && t.turns.Load() > 1
+}
+
+// run works on slice after slice. It returns nil when the batch needs this turn no more.
+func (t *turn) run(ctx context.Context) error {
+	if t.closure() == nil {
+		switch {
+		case t.onSandbox() && !*t.batch.Sandbox: // a real batch waits for a real worker
+			return wait{waitChannel, time.Second}
+		case t.batch.Text == "":
+			return t.writeCopy(ctx)
+		}
+	}
+
+	// What is claimed or handed over has to be recorded, even at the end of a drain.
+	recording, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(recordGrace, cancel) })()
+
+	for {
+		slice, err := t.batch.Claim(recording, t.DB, t.job.Lease)
+		if err != nil {
+			return err
+		} else if slice == nil {
+			return t.idle(ctx)
+		}
+		err = t.workOn(ctx, recording, slice)
+		if releaseErr := slice.Release(recording); releaseErr != nil {
+			return releaseErr
+		} else if err != nil {
+			return err
+		} else if t.over() {
+			return errTurnOver
+		}
+	}
+}
+
+func (t *turn) workOn(ctx, recording context.Context, slice *batch.Held) error {
+	closure := t.closure()
+	if closure == nil {
+		return t.send(ctx, recording, slice)
+	}
+	if err := slice.Commit(recording, slice.Each(batch.Pending, closure)); err != nil || t.batch.FaultReason == "" {
+		return err
+	}
+	return errTurnOver // a replay may have lifted the fault
+}
+
+// closure returns what becomes of the pending messages of a batch that must send
+// no more, or nil.
+func (t *turn) closure() func(batch.Status) batch.Status {
+	switch {
+	case t.batch.Expired():
+		return func(status batch.Status) batch.Status {
+			if status.Taken != 0 {
+				return status.To(batch.Failed, batch.ReasonExpired, "it expired with only some of its parts sent")
+			}
+			return status.To(batch.Skipped, batch.ReasonExpired, "")
+		}
+	case *t.batch.Sandbox && !t.onSandbox():
+		return func(status batch.Status) batch.Status {
+			return status.To(batch.Skipped, batch.ReasonSandboxOnly, "accepted on the sandbox, so never sent on a real channel")
+		}
+	case t.batch.FaultReason != "":
+		return func(status batch.Status) batch.Status {
+			return status.To(batch.Dead, t.batch.FaultReason, t.batch.FaultDetail)
+		}
+	}
+	return nil
+}
+
+func (t *turn) idle(ctx context.Context) error {
+	length, open, err := t.batch.NextDue(ctx, t.DB)
+	switch {
+	case err != nil:
+		return err
+	case !open:
+		return t.batch.Finish(ctx, t.DB)
+	case length == 0:
+		return errTurnOver
+	default:
+		return wait{waitRetry, length}
+	}
+}
+
+// writeCopy has the text written once, and stored before anything is sent.
+func (t *turn) writeCopy(ctx context.Context) error {
+	if appointed, err := t.batch.AppointWriter(ctx, t.DB, t.job.Lease.ID); !appointed {
+		return err
+	}
+	text, err := t.Writer.Write(ctx, t.batch.Brief, t.batch.CheckCopy)
+	switch {
+	case err == nil:
+		return t.batch.StoreText(ctx, t.DB, text)
+	case errors.Is(err, copywriter.ErrResting):
+		return wait{waitAI, 2 * time.Second}
+	case errors.Is(err, copywriter.ErrNoBackend):
+		return copyError{jobs.GiveUp(err)}
+	default:
+		return copyError{err}
+	}
+}
+
+func (t *turn) showWait(ctx context.Context, w wait) error {
+	if w.reason == "" {
+		return nil
+	}
+	return t.batch.SetWaiting(ctx, t.DB, w.reason, w.length)
+}

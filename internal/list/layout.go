@@ -1,0 +1,208 @@
+package list
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/width"
+
+	"github.com/volley/volley/internal/fault"
+)
+
+const sampleRows = 100
+
+// phoneHeaders are in the form that [fold] gives.
+var phoneHeaders = strings.Fields(`
+	phone phones phonenumber phoneno mobile mobilenumber mobileno mobilephone cell cellphone cellnumber
+	tel telephone telephonenumber msisdn 手机 手机号 手机号码 电话 电话号码 联系电话 移动电话 号码 手機 手機號 手機號碼 電話 電話號碼`)
+
+// fold makes two spellings of a header equal.
+func fold(header string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-.:*", r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, width.Fold.String(header))
+}
+
+// layout is where a file keeps what.
+type layout struct {
+	separator rune
+	// header is nil when the file has none.
+	header    []string
+	width     int
+	firstLine int
+	phone     int
+	// evidence ranks the readings of one file by different separators.
+	evidence int
+	// doubt, if set, is why this reading cannot be used without help.
+	doubt error
+}
+
+type record struct {
+	line  int
+	cells []string
+	// width includes the empty cells at the end.
+	width int
+	// numbers are the columns that hold a valid phone number.
+	numbers []int
+}
+
+func findLayout(sample []byte, options FileOptions) (layout, error) {
+	if len(bytes.Trim(sample, " \t\r\n,;")) == 0 {
+		return layout{}, fault.Invalid.New("no_recipients", "the file has no rows")
+	}
+	var readings []layout
+	for _, separator := range ",;\t|" {
+		reading := layoutOf(readSample(sample, separator, options), options.PhoneColumn)
+		reading.separator = separator
+		readings = append(readings, reading)
+	}
+	best := slices.MaxFunc(readings, func(a, b layout) int { return cmp.Or(a.evidence-b.evidence, a.width-b.width) })
+	return best, best.doubt
+}
+
+func readSample(sample []byte, separator rune, options FileOptions) (records []record) {
+	reader := newCSVReader(bytes.NewReader(sample), separator)
+	for len(records) < sampleRows {
+		cells, err := reader.Read()
+		if err != nil {
+			break
+		}
+		r := record{cells: trimmed(cells), width: len(cells)}
+		r.line, _ = reader.FieldPos(0)
+		for column, cell := range r.cells {
+			if _, err := options.Numbers.Parse(cell); err == nil {
+				r.numbers = append(r.numbers, column)
+			}
+		}
+		if len(r.cells) > 0 {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+func layoutOf(records []record, phoneColumn string) layout {
+	if len(records) == 0 {
+		return layout{doubt: fault.Invalid.New("no_recipients", "the file has no rows")}
+	}
+	names := phoneHeaders
+	if phoneColumn != "" {
+		names = []string{fold(phoneColumn)}
+	}
+	reading, found := byHeader(records, names)
+	if !found {
+		reading = byContent(records)
+		if phoneColumn != "" {
+			reading.doubt = fault.Invalid.New("phone_column_unclear", "no column is named %q; %s", phoneColumn, reading.describe())
+		}
+	}
+	for _, r := range records {
+		if slices.Contains(r.numbers, reading.phone) {
+			reading.evidence++
+		}
+	}
+	return reading
+}
+
+// byHeader finds the row that names the phone column. A title above it may hold
+// such a word too, so it takes the last one before the numbers start.
+func byHeader(records []record, names []string) (reading layout, found bool) {
+	for _, r := range records {
+		if found && r.width >= reading.width && !isWord(cellAt(r.cells, reading.phone)) {
+			break
+		}
+		columns := columnsNamed(r.cells, names...)
+		if len(columns) == 0 || len(r.numbers) > 0 {
+			continue
+		}
+		reading, found = layout{header: r.cells, width: r.width, firstLine: r.line + 1, phone: columns[0], evidence: 1}, true
+		if len(columns) > 1 {
+			reading.doubt = reading.unclear("more than one column could hold the numbers")
+		}
+	}
+	// Numbers above it make it a header repeated further down, or a stray word.
+	if found && slices.Contains(records[0].numbers, reading.phone) {
+		return layout{}, false
+	}
+	return reading, found
+}
+
+// byContent finds the one column that holds numbers. Its rows start after the
+// last one that has a word in that column, which is then the header.
+func byContent(records []record) layout {
+	var columns []int
+	first := len(records)
+	for i, r := range slices.Backward(records) {
+		if len(r.numbers) > 0 {
+			columns, first = append(columns, r.numbers...), i
+		}
+	}
+	slices.Sort(columns)
+	if columns = slices.Compact(columns); len(columns) == 0 {
+		reading := layout{header: records[0].cells, width: records[0].width}
+		reading.doubt = reading.unclear("no column holds valid phone numbers for this region")
+		return reading
+	}
+
+	reading := layout{phone: columns[0], width: records[first].width}
+	for _, r := range records[:first] {
+		if isWord(cellAt(r.cells, reading.phone)) && r.width >= reading.width {
+			reading.header, reading.width, reading.firstLine = r.cells, r.width, r.line+1
+		}
+	}
+	if len(columns) > 1 {
+		reading.doubt = reading.unclear("more than one column holds phone numbers")
+	}
+	return reading
+}
+
+// isWord tells a header from a number, valid or not.
+func isWord(cell string) bool {
+	first, _ := utf8.DecodeRuneInString(cell)
+	return unicode.IsLetter(first)
+}
+
+func columnsNamed(header []string, names ...string) (columns []int) {
+	for column, cell := range header {
+		if slices.Contains(names, fold(cell)) {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+func (l layout) unclear(why string) error {
+	return fault.Invalid.New("phone_column_unclear",
+		"%s: name the column with --phone-column (in the API, the field phone_column); %s", why, l.describe())
+}
+
+func (l layout) describe() string {
+	if l.header == nil {
+		return "the file has no header"
+	}
+	columns := []rune(strings.Join(l.header, ", "))
+	return "the file's columns are " + string(columns[:min(len(columns), 300)])
+}
+
+// columnsOf returns the column of each variable.
+func (l layout) columnsOf(variables []string) ([]int, error) {
+	columns := make([]int, len(variables))
+	for i, variable := range variables {
+		switch named := columnsNamed(l.header, fold(variable)); len(named) {
+		case 0:
+			return nil, fault.Invalid.New("missing_column", "the text uses {{%s}}, but there is no column %q; %s", variable, variable, l.describe())
+		case 1:
+			columns[i] = named[0]
+		default:
+			return nil, fault.Invalid.New("ambiguous_column", "the text uses {{%s}}, and more than one column has that name", variable)
+		}
+	}
+	return columns, nil
+}

@@ -1,0 +1,58 @@
+// Package list reads lists of recipients, as JSON or as the files that people
+// save, one row at a time and in bounded memory.
+package list
+
+import (
+	"io"
+	"iter"
+
+	"github.com/volley/volley/internal/fault"
+)
+
+// maxRowBytes bounds what a parser may hold, whatever it is fed.
+const maxRowBytes = 1 << 20
+
+// Row is one entry of a list, as it was written.
+type Row struct {
+	// Line is the line of a file, or the place in a JSON array, from 1.
+	Line  int
+	Phone string
+	// Values has one entry for each variable that was asked for. The next row reuses it.
+	Values []string
+	// Problem, if set, says why the row cannot be trusted.
+	Problem string
+}
+
+// Rows yields a list's rows. An error ends them, and refuses the whole list.
+type Rows = iter.Seq2[Row, error]
+
+// Reader opens a list for the given variables.
+type Reader func(variables []string) Rows
+
+var errRowTooLong = fault.TooLarge.New("row_too_long", "a row or a field is longer than 1 MB; is a quote left open?")
+
+// rationed is a reader that fails unless its consumer finishes a row now and then.
+type rationed struct {
+	io.Reader
+	used int
+}
+
+func (r *rationed) Read(buffer []byte) (int, error) {
+	if r.used > maxRowBytes {
+		return 0, errRowTooLong
+	}
+	n, err := r.Reader.Read(buffer[:min(len(buffer), 64<<10)])
+	r.used += n
+	return n, err
+}
+
+func (r *rationed) nextRow() { r.used = 0 }
+
+// yielding adapts a function that returns its error to [Rows].
+func yielding(read func(yield func(Row) bool) error) Rows {
+	return func(yield func(Row, error) bool) {
+		if err := read(func(row Row) bool { return yield(row, nil) }); err != nil {
+			yield(Row{}, err)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+// Package merchant keeps the businesses that send.
+package merchant
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+	_ "time/tzdata" // time zones must not depend on the machine
+	"unicode"
+
+	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
+
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/sms"
+)
+
+// Settings are what an operator chooses for a merchant.
+type Settings struct {
+	Name       string `json:"name" db:"name"`
+	Region     string `json:"region" db:"region" doc:"Where numbers without a country code are from"`
+	Timezone   string `json:"timezone" db:"timezone"`
+	DailyQuota int64  `json:"daily_quota" db:"daily_quota" doc:"Parts in any 24 hours"`
+	Signature  string `json:"signature" db:"signature" doc:"Put before texts to mainland China, as 【signature】"`
+}
+
+// Merchant is one business.
+type Merchant struct {
+	ID uuid.UUID `json:"id" db:"id"`
+	Settings
+	CreatedAt time.Time `json:"created_at" db:"created_at"`
+}
+
+// Changes holds the settings to change. The rest stay, or get their defaults.
+type Changes struct {
+	Name       *string `json:"name,omitempty" maxLength:"100"`
+	Region     *string `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
+	Timezone   *string `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
+	DailyQuota *int64  `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts in any 24 hours. The default is 1,000,000."`
+	Signature  *string `json:"signature,omitempty" maxLength:"20"`
+}
+
+func assign[T any](to, from *T) {
+	if from != nil {
+		*to = *from
+	}
+}
+
+func (s *Settings) apply(changes Changes) error {
+	assign(&s.Name, changes.Name)
+	assign(&s.Region, changes.Region)
+	assign(&s.Timezone, changes.Timezone)
+	assign(&s.DailyQuota, changes.DailyQuota)
+	assign(&s.Signature, changes.Signature)
+
+	s.Name, s.Signature = strings.TrimSpace(s.Name), strings.Trim(s.Signature, " 【】")
+	if s.Name == "" || strings.ContainsFunc(s.Name+s.Signature, unicode.IsControl) {
+		return fault.Invalid.New("invalid_name", "a merchant needs a name, and neither it nor the signature may hold a control character")
+	}
+	parser, err := sms.NewParser(s.Region)
+	if err != nil {
+		return fault.Invalid.New("invalid_region", "%v", err)
+	}
+	s.Region = parser.Region()
+	if _, err := time.LoadLocation(s.Timezone); err != nil || s.Timezone == "" || s.Timezone == "Local" {
+		return fault.Invalid.New("invalid_timezone", "unknown time zone %q: use an IANA name such as Asia/Shanghai", s.Timezone)
+	}
+	return nil
+}
+
+// Create adds a merchant.
+func Create(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merchant, error) {
+	m := Merchant{ID: uuid.Must(uuid.NewV7()), Settings: Settings{Region: "CN", Timezone: "UTC", DailyQuota: 1_000_000}}
+	return m.save(ctx, tx, changes)
+}
+
+// Update changes a merchant's settings. Batches keep the region and signature that they were accepted with.
+func Update(ctx context.Context, tx *sqlx.Tx, id uuid.UUID, changes Changes) (Merchant, error) {
+	m, err := get(ctx, tx, `id = $1 FOR NO KEY UPDATE`, id)
+	if err != nil {
+		return Merchant{}, err
+	}
+	return m.save(ctx, tx, changes)
+}
+
+func (m Merchant) save(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merchant, error) {
+	if err := m.apply(changes); err != nil {
+		return Merchant{}, err
+	}
+	err := tx.GetContext(ctx, &m.CreatedAt, `
+		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6
+		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature)
+	if pq.As(err, pqerror.UniqueViolation) != nil {
+		return Merchant{}, fault.Conflict.New("name_taken", "there is already a merchant named %q", m.Name)
+	}
+	return m, err
+}
+
+// Get returns the merchant with an id.
+func Get(ctx context.Context, db sqlx.QueryerContext, id uuid.UUID) (Merchant, error) {
+	return get(ctx, db, `id = $1`, id)
+}
+
+// Find returns the merchant with an id or a name.
+func Find(ctx context.Context, db sqlx.QueryerContext, idOrName string) (Merchant, error) {
+	if id, err := uuid.Parse(idOrName); err == nil {
+		return Get(ctx, db, id)
+	}
+	return get(ctx, db, `name = $1`, idOrName)
+}
+
+func get[Key string | uuid.UUID](ctx context.Context, db sqlx.QueryerContext, condition string, key Key) (m Merchant, err error) {
+	err = sqlx.GetContext(ctx, db, &m, `SELECT * FROM merchants WHERE `+condition, key)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = fault.Missing("merchant")
+	}
+	return m, err
+}
+
+// List returns up to limit merchants that came after the given one, oldest first.
+func List(ctx context.Context, db sqlx.QueryerContext, after uuid.UUID, limit int) (merchants []Merchant, err error) {
+	err = sqlx.SelectContext(ctx, db, &merchants, `SELECT * FROM merchants WHERE id > $1 ORDER BY id LIMIT $2`, after, limit)
+	return merchants, err
+}
