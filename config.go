@@ -1,0 +1,96 @@
+// Package volley wires the three roles of the batch SMS service: [RunAPI],
+// [RunScheduler] and [RunWorker]. Any number of each may run side by side.
+package volley
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caarlos0/env/v11"
+)
+
+// DefaultListen is where the API listens unless told otherwise.
+const DefaultListen = "127.0.0.1:8080"
+
+// Config holds the settings of every role. docs/settings.md describes them.
+// Get one from [ParseConfig], which fills in the defaults.
+type Config struct {
+	DatabaseURL   string `env:"VOLLEY_DATABASE_URL"`
+	AMQPURL       string `env:"VOLLEY_AMQP_URL"`
+	RedisURL      string `env:"VOLLEY_REDIS_URL"`
+	LockRedisURLs URLs   `env:"VOLLEY_LOCK_REDIS_URLS"`
+	QueuePrefix   string `env:"VOLLEY_QUEUE_PREFIX" envDefault:"volley"`
+
+	Listen    string `env:"VOLLEY_LISTEN" envDefault:"127.0.0.1:8080"`
+	OpsListen string `env:"VOLLEY_OPS_LISTEN"`
+
+	Channels     URLs            `env:"VOLLEY_CHANNELS"`
+	AIBackends   URLs            `env:"VOLLEY_AI_BACKENDS"`
+	RetryDelays  []time.Duration `env:"VOLLEY_RETRY_DELAYS" envDefault:"10s,1m,5m"`
+	GlobalQuota  int64           `env:"VOLLEY_GLOBAL_QUOTA" envDefault:"60000000"`
+	DrainTimeout time.Duration   `env:"VOLLEY_DRAIN_TIMEOUT" envDefault:"20s"`
+	LogLevel     slog.Level      `env:"VOLLEY_LOG_LEVEL" envDefault:"info"`
+
+	// Logger defaults to slog's.
+	Logger *slog.Logger `env:"-"`
+	// OnReady, if set, is called once when a role has started.
+	OnReady func() `env:"-"`
+}
+
+// URLs is a list of addresses, separated by white space in a setting.
+type URLs []string
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (u *URLs) UnmarshalText(text []byte) error {
+	*u = strings.Fields(string(text))
+	return nil
+}
+
+// ParseConfig reads settings from a list of NAME=value, such as os.Environ gives.
+func ParseConfig(environ []string) (Config, error) {
+	config, err := env.ParseAsWithOptions[Config](env.Options{Environment: env.ToMap(environ)})
+	if bad, ok := errors.AsType[env.ParseError](err); ok {
+		field, _ := reflect.TypeFor[Config]().FieldByName(bad.Name)
+		return Config{}, fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
+	}
+	switch {
+	case err != nil:
+		return Config{}, err
+	case len(config.RetryDelays) != 3 || slices.Min(config.RetryDelays) < 0:
+		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
+	case config.GlobalQuota < 1:
+		return Config{}, errors.New("VOLLEY_GLOBAL_QUOTA: give the parts a minute, above 0")
+	case config.DrainTimeout <= 0:
+		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT: give a duration above 0, such as 20s")
+	}
+	return config, nil
+}
+
+// open opens what one setting names. Its errors name the setting, and never quote the address.
+func open[T any](setting, address string, opener func(string) (T, error)) (opened T, err error) {
+	if address == "" {
+		return opened, fmt.Errorf("%s is not set", setting)
+	}
+	if opened, err = opener(address); err != nil {
+		err = fmt.Errorf("%s: %w", setting, err)
+	}
+	return opened, err
+}
+
+// parseURL keeps the address, and so its password, out of the error.
+func parseURL(address string) (*url.URL, error) {
+	parsed, err := url.Parse(address)
+	if err == nil {
+		_, err = url.ParseQuery(parsed.RawQuery)
+	}
+	if err != nil || parsed.Fragment != "" {
+		return nil, errors.New("not a URL; write characters such as @, / and # in a password as %40, %2F and %23")
+	}
+	return parsed, nil
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/httpapi"
+)
+
+func (a *app) sendCommand() *cobra.Command {
+	var wait bool
+	var idempotencyKey string
+	flags := map[string]*string{}
+	cmd := command("send FILE (--text T | --brief B) --category C", "Send one SMS to each row of a list", 1, 1, func(ctx context.Context, args []string) error {
+		file, err := os.Open(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		} else if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a file; save the list as one, so that the upload can be repeated", args[0])
+		}
+		fields := map[string]string{}
+		for flag, value := range flags {
+			fields[strings.ReplaceAll(flag, "-", "_")] = *value
+		}
+
+		c := a.client(merchantKey)
+		b, err := upload(ctx, c, io.NewSectionReader(file, 0, info.Size()), fields, cmp.Or(idempotencyKey, rand.Text()))
+		if err == nil && wait {
+			a.note("Accepted batch %s.", b.ID)
+			b, err = a.await(ctx, c, b)
+		}
+		if err != nil {
+			return err
+		}
+		return a.showBatch(ctx, c, b)
+	})
+	cmd.Example = `  volley send customers.csv --category notification --text 'Hi {{name}}, order {{order}} has shipped.' --wait`
+	for flag, usage := range map[string]string{
+		"text":         "the message; {{name}} stands for a column",
+		"brief":        "in place of --text: what the AI back end should write",
+		"category":     "verification, notification or marketing",
+		"region":       "where numbers without a country code are from (default: the merchant's)",
+		"encoding":     "the file's encoding, such as gb18030 (default: UTF-8)",
+		"phone-column": "the header of the numbers, where that is not clear",
+		"send-at":      "when to start, such as 2030-01-31T09:00:00+08:00",
+		"expires-at":   "when to stop sending, in the same form",
+	} {
+		flags[flag] = cmd.Flags().String(flag, "", usage)
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "follow the batch until it has finished")
+	cmd.Flags().StringVar(&idempotencyKey, "idempotency-key", "", "a name for this send; run again with the same one, it sends nothing more")
+	cmd.MarkFlagsOneRequired("text", "brief")
+	_ = cmd.MarkFlagRequired("category")
+	return cmd
+}
+
+// upload streams a list to the API as a form.
+func upload(ctx context.Context, c client, list *io.SectionReader, fields map[string]string, idempotencyKey string) (batch.Batch, error) {
+	// Writes to a buffer do not fail.
+	var form bytes.Buffer
+	writer := multipart.NewWriter(&form)
+	for name, value := range fields {
+		_ = writer.WriteField(name, value)
+	}
+	_, _ = writer.CreateFormFile("file", "list")
+	split := form.Len()
+	_ = writer.Close()
+
+	b, err := call[batch.Batch](ctx, c, request{
+		method: http.MethodPost, path: "/v1/batches", idempotencyKey: idempotencyKey, contentType: writer.FormDataContentType(),
+		body: func() io.Reader {
+			return io.MultiReader(bytes.NewReader(form.Bytes()[:split]), io.NewSectionReader(list, 0, list.Size()), bytes.NewReader(form.Bytes()[split:]))
+		},
+	})
+	if problem, refused := errors.AsType[*httpapi.Problem](err); err != nil && c.key != "" && (!refused || problem.Status >= http.StatusInternalServerError) {
+		err = fmt.Errorf("%w\nTo try again with no risk of sending twice, add --idempotency-key %s", err, idempotencyKey)
+	}
+	return b, err
+}
+
+// await follows a batch until it has finished.
+func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, error) {
+	// In a log, each drawing of the bar stays.
+	redraw := time.Second
+	if file, ok := a.progress.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		redraw = 50 * time.Millisecond
+	}
+	bar := progressbar.NewOptions(b.Total, progressbar.OptionSetWriter(a.progress), progressbar.OptionShowCount(),
+		progressbar.OptionSetWidth(30), progressbar.OptionThrottle(redraw), progressbar.OptionSetPredictTime(false))
+	defer a.note("")
+
+	for interval := 20 * time.Millisecond; ; interval = min(interval*5/4, 250*time.Millisecond) {
+		if b.Waiting != nil {
+			bar.Describe("waiting: " + b.Waiting.Reason)
+		} else {
+			bar.Describe("sending")
+		}
+		_ = bar.Set(b.Total - b.Counts[batch.Pending] - b.Counts[batch.Sending])
+		if b.State == batch.Finished {
+			return b, nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(interval):
+		}
+		latest, err := getBatch(ctx, c, b.ID.String())
+		if err != nil {
+			return b, fmt.Errorf("stopped following, and the batch goes on (volley batch show %s): %w", b.ID, err)
+		}
+		b = latest
+	}
+}

@@ -1,0 +1,97 @@
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/lib/pq"
+
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/postgres"
+)
+
+const problemType = "application/problem+json"
+
+// Problem is an error in the form of RFC 9457.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Code   string `json:"code" doc:"A stable name for the cause"`
+	Detail string `json:"detail" doc:"The cause, and what to do about it"`
+}
+
+func newProblem(status int, code, detail string) *Problem {
+	return &Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: detail}
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// GetStatus implements [huma.StatusError].
+func (p *Problem) GetStatus() int { return p.Status }
+
+// ContentType implements [huma.ContentTypeFilter].
+func (p *Problem) ContentType(string) string { return problemType }
+
+// useProblems gives huma's own refusals the same form. It has only a global for that.
+var useProblems = sync.OnceFunc(func() {
+	huma.NewError = func(status int, message string, errs ...error) huma.StatusError {
+		var causes []string
+		for _, err := range errs {
+			if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
+				causes = append(causes, detail.Location+": "+detail.Message)
+			}
+		}
+		if len(causes) > 0 {
+			message = strings.Join(causes, "; ")
+		}
+		code := "invalid_request"
+		if status >= http.StatusInternalServerError {
+			code = "internal"
+		} else if status == http.StatusRequestEntityTooLarge {
+			code = "too_large"
+		}
+		return newProblem(status, code, message)
+	}
+})
+
+var faultStatuses = map[fault.Kind]int{
+	fault.Invalid:   http.StatusUnprocessableEntity,
+	fault.Malformed: http.StatusBadRequest,
+	fault.TooLarge:  http.StatusRequestEntityTooLarge,
+	fault.NotFound:  http.StatusNotFound,
+	fault.Conflict:  http.StatusConflict,
+}
+
+// problemFor shows the caller its own faults, and keeps ours for the log.
+func (s *server) problemFor(ctx context.Context, err error, path string) *Problem {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem
+	}
+	if f, ok := errors.AsType[*fault.Error](err); ok {
+		return newProblem(faultStatuses[f.Kind], f.Code, f.Message)
+	}
+	if refused := pq.As(err); refused != nil && refused.Code.Name() == "character_not_in_repertoire" {
+		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")
+	}
+	if ctx.Err() == nil {
+		s.logger.Error("a request failed", "route", path, "error", err)
+	}
+	if ctx.Err() != nil || postgres.IsOutage(err) {
+		return newProblem(http.StatusServiceUnavailable, "unavailable", "the database did not answer; try again, with the same Idempotency-Key")
+	}
+	return newProblem(http.StatusInternalServerError, "internal", "something went wrong on our side; the server's log has the cause")
+}
+
+// refuse answers from outside a handler.
+func (s *server) refuse(ctx huma.Context, problem *Problem) {
+	ctx.SetHeader("Content-Type", problemType)
+	ctx.SetStatus(problem.Status)
+	if err := json.NewEncoder(ctx.BodyWriter()).Encode(problem); err != nil {
+		s.logger.Debug("the caller left before its answer", "error", err)
+	}
+}

@@ -1,0 +1,198 @@
+package httpapi
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
+	"github.com/volley/volley/sms"
+)
+
+const maxFieldBytes = 64 << 10
+
+var (
+	batchFieldNames = []string{"category", "text", "brief", "region", "send_at", "expires_at"}
+	fileFieldNames  = append([]string{"encoding", "phone_column"}, batchFieldNames...)
+)
+
+// upload is the body of a batch, received whole. The list waits in a spool, so
+// the fields may come before it or after, and a slow sender holds no transaction open.
+type upload struct {
+	spool
+	fields map[string]string
+	list   *io.SectionReader
+	isFile bool
+}
+
+func receive(call huma.Context) (*upload, error) {
+	mediaType, parameters, _ := mime.ParseMediaType(call.Header("Content-Type"))
+	if strings.HasPrefix(mediaType, "text/") && mediaType != "text/plain" {
+		return nil, newProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "send JSON, or multipart/form-data with the list as the field file")
+	}
+	body, err := openBody(call)
+	if err != nil {
+		return nil, err
+	}
+	u := &upload{fields: map[string]string{}, isFile: mediaType == "multipart/form-data"}
+	if u.isFile {
+		err = u.receiveForm(multipart.NewReader(body, parameters["boundary"]))
+	} else {
+		err = u.receiveJSON(body)
+	}
+	if err != nil {
+		u.close()
+		return nil, err
+	}
+	return u, nil
+}
+
+func (u *upload) receiveJSON(body io.Reader) error {
+	envelope, err := list.ScanJSON(io.TeeReader(body, &u.spool), "recipients")
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(envelope.Fields)) {
+		var value string
+		notText := json.Unmarshal(envelope.Fields[name], &value)
+		if err := u.setField(name, value, batchFieldNames); err != nil {
+			return err
+		} else if notText != nil {
+			return fault.Invalid.New("invalid_request", "%s must be a string", name)
+		}
+	}
+	if envelope.Start == envelope.End {
+		return fault.Invalid.New("no_recipients", "give the list as recipients, or upload it as multipart/form-data")
+	}
+	u.list = u.section(envelope.Start, envelope.End)
+	return nil
+}
+
+func (u *upload) receiveForm(form *multipart.Reader) error {
+	for {
+		part, err := form.NextPart()
+		// A form that is cut off gives an error that wraps io.EOF; only its end gives io.EOF itself.
+		if err == io.EOF { //nolint:errorlint // see above
+			break
+		} else if err == nil {
+			err = u.receivePart(part)
+		}
+		if errors.As(err, new(*fault.Error)) || errors.As(err, new(*Problem)) || errors.Is(err, errSpool) {
+			return err
+		} else if err != nil {
+			return fault.Malformed.New("invalid_multipart", "the form is cut off or malformed: %v", err)
+		}
+	}
+	if u.list == nil {
+		return fault.Invalid.New("no_recipients", "upload the list as the field file")
+	}
+	return nil
+}
+
+func (u *upload) receivePart(part *multipart.Part) error {
+	if part.FormName() == "file" {
+		if u.list != nil {
+			return fault.Invalid.New("invalid_request", "a batch takes one file")
+		}
+		size, err := io.Copy(&u.spool, part)
+		u.list = u.section(0, size)
+		return err
+	}
+	var value bytes.Buffer
+	if _, err := value.ReadFrom(io.LimitReader(part, maxFieldBytes+1)); err != nil {
+		return err
+	}
+	return u.setField(part.FormName(), value.String(), fileFieldNames)
+}
+
+func (u *upload) setField(name, value string, known []string) error {
+	_, repeated := u.fields[name]
+	switch {
+	case !slices.Contains(known, name):
+		return fault.Invalid.New("invalid_request", "unknown field %.50q: beside the list, a batch takes %s", name, strings.Join(known, ", "))
+	case repeated:
+		return fault.Invalid.New("invalid_request", "%s is given twice", name)
+	case len(value) > maxFieldBytes:
+		return fault.TooLarge.New("too_large", "%s is longer than %d bytes", name, maxFieldBytes)
+	}
+	u.fields[name] = value
+	return nil
+}
+
+func (u *upload) batchFields() (batch.Fields, error) {
+	fields := batch.Fields{
+		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
+	}
+	for name, into := range map[string]**time.Time{"send_at": &fields.SendAt, "expires_at": &fields.ExpiresAt} {
+		if u.fields[name] == "" {
+			continue
+		}
+		moment, err := time.Parse(time.RFC3339, u.fields[name])
+		if err != nil {
+			return fields, fault.Invalid.New("invalid_time", "%s must be a time with its zone, such as 2030-01-31T09:00:00+08:00", name)
+		}
+		*into = new(moment.UTC())
+	}
+	return fields, nil
+}
+
+// fingerprint is the same for the same fields and list, in whatever order or wrapping they came.
+func (u *upload) fingerprint() ([]byte, error) {
+	hash := sha256.New()
+	for _, name := range fileFieldNames {
+		if value := u.fields[name]; value != "" {
+			_, _ = fmt.Fprintf(hash, "%s=%q\n", name, value)
+		}
+	}
+	_, err := io.Copy(hash, u.openList())
+	return hash.Sum(nil), err
+}
+
+func (u *upload) openList() io.Reader { return io.NewSectionReader(u.list, 0, u.list.Size()) }
+
+func (u *upload) reader(numbers *sms.Parser) list.Reader {
+	if u.isFile {
+		return list.File(u.openList(), list.FileOptions{Encoding: u.fields["encoding"], PhoneColumn: u.fields["phone_column"], Numbers: numbers})
+	}
+	return list.JSON(u.openList())
+}
+
+// The two forms of the body, for the API's description only.
+type (
+	jsonBatch struct {
+		batch.Fields
+		Recipients []jsonRecipient `json:"recipients" maxItems:"5000000"`
+	}
+	jsonRecipient struct {
+		Phone string            `json:"phone"`
+		Vars  map[string]string `json:"vars,omitempty"`
+	}
+	formBatch struct {
+		batch.Fields
+		File        string `json:"file" format:"binary" doc:"CSV, TSV, or a number on each line"`
+		Encoding    string `json:"encoding,omitempty" doc:"The file's, such as gb18030. The default is UTF-8."`
+		PhoneColumn string `json:"phone_column,omitempty" doc:"The header of the numbers, where that is not clear"`
+	}
+)
+
+func describeUpload(schemas huma.Registry) *huma.RequestBody {
+	return &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
+		"application/json":    {Schema: schemas.Schema(reflect.TypeFor[jsonBatch](), true, "")},
+		"multipart/form-data": {Schema: schemas.Schema(reflect.TypeFor[formBatch](), true, "")},
+	}}
+}

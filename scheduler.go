@@ -1,0 +1,175 @@
+package volley
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-co-op/gocron/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/idempotency"
+	"github.com/volley/volley/jobs"
+	"github.com/volley/volley/lock"
+	"github.com/volley/volley/outbox"
+)
+
+// A dead leader is replaced within leaderLease and one electionInterval.
+const (
+	leaderLease      = 3 * time.Second
+	electionInterval = 400 * time.Millisecond
+	sweepInterval    = 2 * time.Second
+)
+
+// RunScheduler runs until ctx ends. Of all that run, the one with the lock
+// publishes the outbox and sweeps up after failures, and the others stand by.
+func RunScheduler(ctx context.Context, config Config) error {
+	return runRole(ctx, "scheduler", config, func(r *role) error {
+		broker, err := r.openBroker()
+		if err != nil {
+			return err
+		}
+		locker, err := r.openLocker()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		s := &scheduler{role: r, locker: locker, relay: outbox.NewRelay(r.db.DB, broker, outbox.RelayConfig{
+			PerShare: batch.MaxTurns, Wake: outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
+		})}
+		cron, err := s.schedule(ctx)
+		if err != nil {
+			return err
+		}
+		r.atEnd(func() error { defer s.assume(ctx, standingBy); return cron.Shutdown() })
+		if err := r.ready(); err != nil {
+			return err
+		}
+		cron.Start()
+		jobs.DrainBroker(ctx, r.db.DB, broker, r.Logger)
+		return nil
+	})
+}
+
+func (r *role) openLocker() (*lock.Locker, error) {
+	setting, addresses := "VOLLEY_LOCK_REDIS_URLS", r.LockRedisURLs
+	if len(addresses) == 0 {
+		setting, addresses = "VOLLEY_REDIS_URL", URLs{r.RedisURL}
+	}
+	var nodes []redis.Scripter
+	var hosts []string
+	for _, address := range addresses {
+		node, err := r.openRedis(setting, address)
+		if err != nil {
+			return nil, err
+		} else if slices.Contains(hosts, node.Options().Addr) {
+			return nil, fmt.Errorf("%s names %s twice: each node has to be a server of its own", setting, node.Options().Addr)
+		}
+		nodes, hosts = append(nodes, node), append(hosts, node.Options().Addr)
+	}
+	return lock.New(nodes, lock.Config{Lease: leaderLease, Prefix: "lock:" + r.QueuePrefix + ":"}), nil
+}
+
+// post is a scheduler's part in the fleet, and what it logs on taking it.
+type post string
+
+const (
+	standingBy post = "standing by"
+	leading    post = "leading"
+	// The database's guards make it safe for every scheduler to work; the lock only saves effort.
+	withoutQuorum post = "working without a lock quorum"
+)
+
+type scheduler struct {
+	*role
+	locker *lock.Locker
+	relay  *outbox.Relay
+
+	mu        sync.Mutex
+	post      post
+	stopRelay func() // nil while standing by
+}
+
+func (s *scheduler) schedule(ctx context.Context) (gocron.Scheduler, error) {
+	cron, err := gocron.NewScheduler(gocron.WithGlobalJobOptions(
+		gocron.WithSingletonMode(gocron.LimitModeReschedule), gocron.WithStartAt(gocron.WithStartImmediately())))
+	if err != nil {
+		return nil, err
+	}
+	every := func(interval time.Duration, task func()) {
+		_, jobErr := cron.NewJob(gocron.DurationJob(interval), gocron.NewTask(task))
+		err = errors.Join(err, jobErr)
+	}
+	every(electionInterval, func() { s.elect(ctx) })
+	// Apart, so that a broker that hangs does not hold up the sweep after a worker.
+	every(sweepInterval, s.duty(ctx, "sweep the outbox", s.relay.Sweep))
+	every(sweepInterval, s.duty(ctx, "sweep the slices", s.sweepSlices))
+	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", func(ctx context.Context) error { return idempotency.Prune(ctx, s.db) }))
+	return cron, err
+}
+
+// elect tries for the lock, and if it wins returns only when it has lost it.
+func (s *scheduler) elect(ctx context.Context) {
+	err := s.locker.Do(ctx, "scheduler", func(held context.Context) error {
+		s.assume(ctx, leading)
+		<-held.Done()
+		return context.Cause(held)
+	})
+	if ctx.Err() == nil && !errors.Is(err, lock.ErrHeld) {
+		s.assume(ctx, withoutQuorum)
+	} else {
+		s.assume(ctx, standingBy)
+	}
+}
+
+func (s *scheduler) assume(ctx context.Context, next post) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if next == s.post {
+		return
+	}
+	if s.post = next; next == withoutQuorum {
+		s.Logger.Error(string(next))
+	} else if ctx.Err() == nil {
+		s.Logger.Info(string(next))
+	}
+
+	switch {
+	case next == standingBy && s.stopRelay != nil:
+		s.stopRelay()
+		s.stopRelay = nil
+	case next != standingBy && s.stopRelay == nil:
+		ctx, cancel := context.WithCancel(ctx)
+		var relaying sync.WaitGroup
+		relaying.Go(func() { s.relay.Run(ctx) })
+		s.stopRelay = func() { cancel(); relaying.Wait() }
+	}
+}
+
+// duty returns a task that only a working scheduler does.
+func (s *scheduler) duty(ctx context.Context, name string, work func(context.Context) error) func() {
+	return func() {
+		s.mu.Lock()
+		working := s.stopRelay != nil
+		s.mu.Unlock()
+		if !working {
+			return
+		}
+		if err := work(ctx); err != nil && ctx.Err() == nil {
+			s.Logger.Warn("cannot "+name+"; will try again", "error", err)
+		}
+	}
+}
+
+func (s *scheduler) sweepSlices(ctx context.Context) error {
+	unknown, err := batch.Sweep(ctx, s.db)
+	if unknown > 0 {
+		s.Logger.Warn("a dead worker left messages whose outcome is unknown", "messages", unknown)
+	}
+	return err
+}
