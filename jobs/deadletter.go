@@ -30,6 +30,8 @@ type DeadLetter struct {
 	DiedAt   time.Time `db:"died_at"`
 }
 
+const letterColumns = `position, id, kind, queue, share, subject, payload, reason, detail, attempts, died_at`
+
 // Bury records dead letters. The worker does so for jobs; a handler can for the
 // items of its job. A letter whose ID is already there is left as it is.
 func Bury(ctx context.Context, db outbox.DB, letters ...DeadLetter) error {
@@ -97,7 +99,7 @@ func selectAll[T any](ctx context.Context, db outbox.DB, query string, args ...a
 // DeadLetters returns up to limit letters, oldest first.
 func DeadLetters(ctx context.Context, db outbox.DB, filter Filter, limit int) ([]DeadLetter, error) {
 	return selectAll[DeadLetter](ctx, db,
-		`SELECT * FROM volley_dead_letters WHERE `+matchesFilter+` ORDER BY position LIMIT $7`, append(filter.args(), limit)...)
+		`SELECT `+letterColumns+` FROM volley_dead_letters WHERE `+matchesFilter+` ORDER BY position LIMIT $7`, append(filter.args(), limit)...)
 }
 
 // CauseCount sums up the dead letters of one kind and reason. Its detail is one of theirs.
@@ -131,7 +133,7 @@ func Exhume(ctx context.Context, tx outbox.DB, letters []DeadLetter) ([]DeadLett
 	return selectAll[DeadLetter](ctx, tx, `
 		DELETE FROM volley_dead_letters WHERE position = ANY(ARRAY(
 			SELECT position FROM volley_dead_letters WHERE position = ANY($1) ORDER BY position FOR UPDATE))
-		RETURNING *`, positions)
+		RETURNING `+letterColumns, positions)
 }
 
 // Requeue enqueues exhumed jobs again, with all their retries before them.

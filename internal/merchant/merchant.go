@@ -35,6 +35,8 @@ type Merchant struct {
 	CreatedAt time.Time `json:"created_at" db:"created_at"`
 }
 
+const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, created_at FROM merchants WHERE `
+
 // Changes holds the settings to change. The rest stay, or get their defaults.
 type Changes struct {
 	Name       *string `json:"name,omitempty" maxLength:"100"`
@@ -115,7 +117,7 @@ func Find(ctx context.Context, db sqlx.QueryerContext, idOrName string) (Merchan
 }
 
 func get[Key string | uuid.UUID](ctx context.Context, db sqlx.QueryerContext, condition string, key Key) (m Merchant, err error) {
-	err = sqlx.GetContext(ctx, db, &m, `SELECT * FROM merchants WHERE `+condition, key)
+	err = sqlx.GetContext(ctx, db, &m, selectMerchants+condition, key)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = fault.Missing("merchant")
 	}
@@ -124,6 +126,6 @@ func get[Key string | uuid.UUID](ctx context.Context, db sqlx.QueryerContext, co
 
 // List returns up to limit merchants that came after the given one, oldest first.
 func List(ctx context.Context, db sqlx.QueryerContext, after uuid.UUID, limit int) (merchants []Merchant, err error) {
-	err = sqlx.SelectContext(ctx, db, &merchants, `SELECT * FROM merchants WHERE id > $1 ORDER BY id LIMIT $2`, after, limit)
+	err = sqlx.SelectContext(ctx, db, &merchants, selectMerchants+`id > $1 ORDER BY id LIMIT $2`, after, limit)
 	return merchants, err
 }

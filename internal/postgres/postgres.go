@@ -1,4 +1,4 @@
-// Package postgres opens the database with the timeouts that lib/pq lacks.
+// Package postgres opens the database with the timeouts and the statement cache that lib/pq lacks.
 package postgres
 
 import (
@@ -32,19 +32,24 @@ const (
 // Open connects to the database. No statement may take over 15 seconds.
 func Open(ctx context.Context, address string) (*sqlx.DB, error) {
 	limit := fmt.Sprint(statementTimeout.Milliseconds())
-	return open(ctx, address, deadlineDialer{}, map[string]string{
+	return open(ctx, address, map[string]string{
 		"statement_timeout": limit,
 		// A frozen process must not keep its row locks.
 		"idle_in_transaction_session_timeout": limit,
+		// A plan that was made while a table was nearly empty has to serve when it is full.
+		"enable_seqscan": "off",
+	}, func(connector *pq.Connector) driver.Connector {
+		connector.Dialer(deadlineDialer{})
+		return preparingConnector{connector}
 	})
 }
 
 // OpenUnhurried connects without a limit on statements, for migrations.
 func OpenUnhurried(ctx context.Context, address string) (*sqlx.DB, error) {
-	return open(ctx, address, nil, nil)
+	return open(ctx, address, nil, func(connector *pq.Connector) driver.Connector { return connector })
 }
 
-func open(ctx context.Context, address string, dialer pq.Dialer, limits map[string]string) (*sqlx.DB, error) {
+func open(ctx context.Context, address string, limits map[string]string, adapt func(*pq.Connector) driver.Connector) (*sqlx.DB, error) {
 	config, err := pq.NewConfig(address)
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err // without the address, which holds the password
@@ -53,7 +58,7 @@ func open(ctx context.Context, address string, dialer pq.Dialer, limits map[stri
 		return nil, fmt.Errorf("read the database address: %w", err)
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.BinaryParameters = true // one round trip for each statement, and bytes not spelled in hex
+	config.BinaryParameters = true // bytes are not spelled in hex
 	// Compiling a statement takes longer than running any of ours.
 	settings := map[string]string{"jit": "off", "timezone": "UTC"}
 	maps.Copy(settings, limits)
@@ -64,10 +69,7 @@ func open(ctx context.Context, address string, dialer pq.Dialer, limits map[stri
 	if err != nil {
 		return nil, err
 	}
-	if dialer != nil {
-		connector.Dialer(dialer)
-	}
-	db := sqlx.NewDb(sql.OpenDB(connector), "postgres")
+	db := sqlx.NewDb(sql.OpenDB(adapt(connector)), "postgres")
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
 	db.SetConnMaxIdleTime(5 * time.Minute)
@@ -105,31 +107,3 @@ var columnNames = reflectx.NewMapperFunc("db", sqlx.NameMapper)
 
 // Wrap lets sqlx use a transaction that was begun without it.
 func Wrap(tx *sql.Tx) *sqlx.Tx { return &sqlx.Tx{Tx: tx, Mapper: columnNames} }
-
-// deadlineDialer bounds each read and write, which a context does not.
-type deadlineDialer struct{}
-
-func (d deadlineDialer) Dial(network, address string) (net.Conn, error) {
-	return d.DialTimeout(network, address, connectTimeout)
-}
-
-func (deadlineDialer) DialTimeout(network, address string, timeout time.Duration) (net.Conn, error) {
-	conn, err := net.DialTimeout(network, address, timeout)
-	if err != nil {
-		return nil, err
-	}
-	return &deadlineConn{Conn: conn}, nil
-}
-
-type deadlineConn struct {
-	net.Conn
-}
-
-// Write gives the server silenceTimeout to take the request and to answer it.
-// The driver sets no deadlines of its own after the handshake.
-func (c *deadlineConn) Write(data []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(silenceTimeout)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(data)
-}

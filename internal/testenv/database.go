@@ -27,11 +27,15 @@ func EmptyDatabase(t testing.TB) string {
 func Database(t testing.TB) (*sqlx.DB, string) {
 	t.Helper()
 	url := EmptyDatabase(t)
+	migrator, err := database.OpenUnhurried(context.Background(), url)
+	Check(t, err)
+	defer migrator.Close()
+	_, err = migrations.Apply(context.Background(), migrator.DB, migrations.All()...)
+	Check(t, err)
+
 	db, err := database.Open(context.Background(), url)
 	Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	_, err = migrations.Apply(context.Background(), db.DB, migrations.All()...)
-	Check(t, err)
 	return db, url
 }
 

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"mime/multipart"
+
+	"github.com/volley/volley/sms/smpp/smpptest"
+)
+
+const (
+	riverTarget  = 2.0
+	memoryTarget = 256 // MB
+	messageText  = "Hi {{name}}, your order {{order}} has shipped and will arrive on Friday."
+)
+
+// list is the body of a POST /v1/batches.
+type list struct {
+	contentType string
+	body        []byte
+	size        int
+}
+
+// eachRecipient makes distinct mobile numbers in random order, new at every run.
+func eachRecipient(size int, add func(phone int, name string, order int)) {
+	names := []string{"Wei", "Fang", "Na", "Yang", "Jing", "Lei", "Min", "Yong", "Jie", "Ting", "Xiaoming", "Guanghui"}
+	prefixes := []int{130, 131, 135, 136, 138, 139, 150, 158, 159, 186, 187, 188}
+	seen := make(map[int]bool, size)
+	for len(seen) < size {
+		if phone := prefixes[rand.N(len(prefixes))]*100_000_000 + rand.N(100_000_000); !seen[phone] {
+			seen[phone] = true
+			add(phone, names[rand.N(len(names))], 1_000_000+rand.N(9_000_000))
+		}
+	}
+}
+
+func jsonList(size int) list {
+	body := fmt.Appendf(nil, `{"category":"notification","text":%q,"recipients":[`, messageText)
+	eachRecipient(size, func(phone int, name string, order int) {
+		body = fmt.Appendf(body, `{"phone":"%d","vars":{"name":%q,"order":"%d"}},`, phone, name, order)
+	})
+	return list{"application/json", append(body[:len(body)-1], "]}"...), size}
+}
+
+func csvList(size int) list {
+	// Writes to a buffer do not fail.
+	var body bytes.Buffer
+	form := multipart.NewWriter(&body)
+	_ = form.WriteField("category", "notification")
+	_ = form.WriteField("text", messageText)
+	file, _ := form.CreateFormFile("file", "list.csv")
+	_, _ = fmt.Fprintln(file, "phone,name,order")
+	eachRecipient(size, func(phone int, name string, order int) { _, _ = fmt.Fprintf(file, "%d,%s,%d\n", phone, name, order) })
+	_ = form.Close()
+	return list{form.FormDataContentType(), body.Bytes(), size}
+}
+
+func (b *bench) mainJob(ctx context.Context) error {
+	fmt.Printf("\nThe main job: %d recipients as JSON, first byte to finished, beside as many no-op jobs in River\n", b.size)
+	var ratios []float64
+	for run := range b.runs {
+		peer, err := b.river(ctx, b.size)
+		if err != nil {
+			return err
+		}
+		ours, err := b.send(ctx, "sandbox://", jsonList(b.size))
+		if err != nil {
+			return err
+		}
+		ratios = append(ratios, ours.rate/peer)
+		fmt.Printf("  run %d: %.2fx; River %.0f/s; Volley %s\n", run+1, ours.rate/peer, peer, ours)
+	}
+	b.judge(median(ratios) >= riverTarget, "median %.2fx River, against a target of %.0fx", median(ratios), riverTarget)
+	return nil
+}
+
+func (b *bench) largeJob(ctx context.Context) error {
+	fmt.Printf("\nTen times that: %d recipients\n", 10*b.size)
+	peak := 0
+	for _, form := range []struct {
+		name string
+		make func(int) list
+	}{{"JSON", jsonList}, {"CSV", csvList}} {
+		ours, err := b.send(ctx, "sandbox://", form.make(10*b.size))
+		if err != nil {
+			return err
+		}
+		fmt.Printf("  as %s: %s\n", form.name, ours)
+		peak = max(peak, ours.memory["api"], ours.memory["scheduler"], ours.memory["worker"])
+	}
+	b.judge(peak > 0 && peak < memoryTarget, "the largest role peaked at %d MB, against a target of under %d", peak, memoryTarget)
+	return nil
+}
+
+func (b *bench) smppJob(ctx context.Context) error {
+	fmt.Printf("\nOver SMPP: %d recipients, to an SMSC that answers at once\n", b.size)
+	for _, window := range []int{10, 100} {
+		smsc, err := smpptest.Start(nil)
+		if err != nil {
+			return err
+		}
+		ours, err := b.send(ctx, smsc.URL(fmt.Sprintf("rate=unlimited&window=%d", window)), jsonList(b.size))
+		smsc.Close()
+		if err != nil {
+			return err
+		} else if got := smsc.Stats().Parts; got != b.size {
+			return fmt.Errorf("the SMSC got %d messages of %d", got, b.size)
+		}
+		fmt.Printf("  window %d: %s\n", window, ours)
+	}
+	return nil
+}

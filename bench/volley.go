@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/fleet"
+	"github.com/volley/volley/internal/httpapi"
+	"github.com/volley/volley/internal/localstack"
+)
+
+// runTimeout bounds each measurement.
+const runTimeout = 10 * time.Minute
+
+// deployment is one of each role, on a database of their own, with one merchant.
+type deployment struct {
+	fleet.Fleet
+	database *database
+	roles    map[string]*fleet.Process
+	url, key string
+}
+
+func (b *bench) deploy(ctx context.Context, channels string) (d *deployment, err error) {
+	d = &deployment{roles: map[string]*fleet.Process{}}
+	if d.database, err = b.newDatabase(ctx); err != nil {
+		return nil, err
+	}
+	if err := d.start(b, channels); err != nil {
+		d.stop()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *deployment) start(b *bench, channels string) error {
+	listen, err := localstack.FreeAddress()
+	if err != nil {
+		return err
+	}
+	d.url = "http://" + listen
+	d.Fleet = fleet.Fleet{Bin: b.bin, Settings: append(b.stack.Settings(),
+		"VOLLEY_DATABASE_URL="+d.database.url, "VOLLEY_LISTEN="+listen, "VOLLEY_URL="+d.url, "VOLLEY_CHANNELS="+channels)}
+	if _, err := d.Volley("migrate"); err != nil {
+		return err
+	}
+	operatorKey, err := d.Volley("operator", "create", "bench")
+	if err != nil {
+		return err
+	}
+	d.Settings = append(d.Settings, "VOLLEY_OPERATOR_KEY="+strings.TrimSpace(operatorKey))
+	for _, role := range []string{"worker", "api", "scheduler"} {
+		if d.roles[role], err = d.Start(role); err != nil {
+			delete(d.roles, role)
+			return err
+		}
+	}
+	output, err := d.Volley("merchant", "create", "bench", "--daily-quota", "100000000", "--json")
+	if err != nil {
+		return err
+	}
+	var merchant httpapi.NewMerchant
+	if err := json.Unmarshal([]byte(output), &merchant); err != nil {
+		return err
+	}
+	d.key = merchant.Secret
+	return d.roles["scheduler"].Await("leading")
+}
+
+func (d *deployment) stop() {
+	for _, role := range d.roles {
+		role.Stop(syscall.SIGTERM)
+	}
+	d.database.drop()
+}
+
+func (d *deployment) call(ctx context.Context, method, path string, body list) (b batch.Batch, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, d.url+path, bytes.NewReader(body.body))
+	if err != nil {
+		return b, err
+	}
+	request.Header.Set("Authorization", "Bearer "+d.key)
+	request.Header.Set("Content-Type", body.contentType)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return b, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
+		return b, fmt.Errorf("%s %s: %s %s: %w", method, path, response.Status, answer, err)
+	}
+	err = json.Unmarshal(answer, &b)
+	return b, err
+}
+
+// result is what one batch took.
+type result struct {
+	rate     float64
+	accepted time.Duration
+	bytes    int            // stored for each message
+	memory   map[string]int // each role's peak, in MB
+}
+
+func (r result) String() string {
+	return fmt.Sprintf("%.0f/s, accepted in %.2f s, %d bytes a message, peak MB: api %d, scheduler %d, worker %d",
+		r.rate, r.accepted.Seconds(), r.bytes, r.memory["api"], r.memory["scheduler"], r.memory["worker"])
+}
+
+// send times one batch on a new deployment.
+func (b *bench) send(ctx context.Context, channels string, body list) (r result, err error) {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	d, err := b.deploy(ctx, channels)
+	if err != nil {
+		return r, err
+	}
+	defer d.stop()
+	emptySize, err := d.database.settle(ctx)
+	if err != nil {
+		return r, err
+	}
+
+	began := time.Now()
+	status, err := d.call(ctx, http.MethodPost, "/v1/batches", body)
+	r.accepted = time.Since(began)
+	for err == nil && status.State != batch.Finished {
+		time.Sleep(max(10*time.Millisecond, time.Since(began)/100))
+		status, err = d.call(ctx, http.MethodGet, "/v1/batches/"+status.ID.String(), list{})
+	}
+	r.rate = float64(body.size) / time.Since(began).Seconds()
+	if err != nil {
+		return r, err
+	} else if status.Counts[batch.Sent] != body.size {
+		return r, fmt.Errorf("of %d messages not all were sent: %v", body.size, status.Counts)
+	}
+
+	r.memory = map[string]int{}
+	for name, role := range d.roles {
+		r.memory[name] = peakMemory(role.PID())
+	}
+	size, err := d.database.settle(ctx)
+	r.bytes = (size - emptySize) / body.size
+	return r, err
+}
+
+var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMemory returns a process's peak resident memory in MB, or 0 where there is no /proc.
+func peakMemory(pid int) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := peakResident.FindSubmatch(status)
+	if match == nil {
+		return 0
+	}
+	kilobytes, _ := strconv.Atoi(string(match[1]))
+	return kilobytes / 1024
+}
