@@ -2,8 +2,11 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 SMPP_PEER := sms/smpp/testdata/peer
 
+# The property tests draw the same cases every time, unless this is changed.
+export RAPID_SEED ?= 1
+
 .DEFAULT_GOAL := help
-.PHONY: help build deps test-deps demo test lint bench clean
+.PHONY: help build deps demo test lint bench clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -11,18 +14,15 @@ help: ## List the targets
 demo: deps build ## Send a sample list through private servers and the sandbox
 	@bin/volley demo
 
-test: test-deps ## Run all tests against real servers, with the race detector
-	go test -race -count=1 -timeout 12m ./...
+test: ## Run all tests against real servers, with the race detector
+	@tags=$$(scripts/deps.sh --test) && $(MAKE) --no-print-directory -s $(SMPP_PEER)/node_modules && \
+		set -x && go test -race -count=1 -timeout 12m -tags "$$tags" ./...
 
 build: ## Build bin/volley, bin/api, bin/scheduler and bin/worker
 	go build -o bin/ ./cmd/...
 
 deps: ## Install PostgreSQL, Redis and RabbitMQ, if they are missing
 	@scripts/deps.sh
-
-test-deps:
-	@scripts/deps.sh --test
-	@test -d $(SMPP_PEER)/node_modules || npm ci --prefix $(SMPP_PEER) --no-audit --no-fund --ignore-scripts
 
 lint: $(GOLANGCI_LINT) ## Lint all code, tests and benchmarks too
 	$(GOLANGCI_LINT) run ./...
@@ -37,3 +37,6 @@ clean: ## Remove what was built
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/tools/golangci-lint $@
+
+$(SMPP_PEER)/node_modules: $(SMPP_PEER)/package-lock.json
+	npm ci --prefix $(SMPP_PEER) --no-audit --no-fund --ignore-scripts

@@ -42,8 +42,9 @@ func Main(run func(context.Context, Config) error) {
 // UntilSignal returns a context that ends at the first SIGINT or SIGTERM. The
 // next one has its usual effect.
 func UntilSignal() context.Context {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	signalled, stopListening := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(signalled, func() { stopListening(); cancel() })
 	return ctx
 }
 
@@ -72,6 +73,7 @@ func runRole(ctx context.Context, name string, config Config, body func(*role) e
 	if err := migrations.Check(ctx, r.db.DB, migrations.All()...); err != nil {
 		return err
 	}
+	defer context.AfterFunc(ctx, func() { r.Logger.Info("draining") })()
 	if err := body(r); err != nil {
 		return err
 	}

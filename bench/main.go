@@ -33,6 +33,7 @@ var rows = []row{
 	{"main", (*bench).mainJob},
 	{"large", (*bench).largeJob},
 	{"smpp", (*bench).smppJob},
+	{"pace", (*bench).pace},
 }
 
 func main() {

@@ -117,8 +117,8 @@ func (r result) String() string {
 		r.rate, r.accepted.Seconds(), r.bytes, r.memory["api"], r.memory["scheduler"], r.memory["worker"])
 }
 
-// send times one batch on a new deployment.
-func (b *bench) send(ctx context.Context, channels string, body list) (r result, err error) {
+// send times one batch on a new deployment, with any further roles.
+func (b *bench) send(ctx context.Context, channels string, body list, more ...string) (r result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
 	d, err := b.deploy(ctx, channels)
@@ -126,6 +126,13 @@ func (b *bench) send(ctx context.Context, channels string, body list) (r result,
 		return r, err
 	}
 	defer d.stop()
+	for _, role := range more {
+		process, err := d.Start(role)
+		if err != nil {
+			return r, err
+		}
+		defer process.Stop(syscall.SIGTERM)
+	}
 	emptySize, err := d.database.settle(ctx)
 	if err != nil {
 		return r, err

@@ -92,8 +92,10 @@ func selectAll[T any](ctx context.Context, db outbox.DB, query string, args ...a
 		return nil, fmt.Errorf("read dead letters: %w", err)
 	}
 	defer rows.Close()
-	err = sqlx.StructScan(rows, &all)
-	return all, err
+	if err := sqlx.StructScan(rows, &all); err != nil {
+		return nil, err
+	}
+	return all, rows.Err()
 }
 
 // DeadLetters returns up to limit letters, oldest first.

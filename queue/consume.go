@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -10,7 +11,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const redialDelay = time.Second
+const (
+	redialDelay = time.Second
+	// renewWhenIdle is how often an idle consumer subscribes afresh. When a queue is
+	// deleted and declared again at once, RabbitMQ 3.10 may not tell its consumers.
+	renewWhenIdle = 15 * time.Second
+)
 
 // Verdict is a handler's answer to a delivery.
 type Verdict uint8
@@ -46,65 +52,90 @@ type consumer struct {
 	broker *Broker
 	queue  string
 	handle func([]byte) Verdict
+	tag    string // of the current subscription
 	// slots also counts the handlers that outlive their connection.
 	slots    chan struct{}
 	handlers sync.WaitGroup
 }
 
 func (c *consumer) session(ctx context.Context) error {
-	l, deliveries, err := c.subscribe(ctx)
+	l, err := dial(ctx, c.broker.config.URL)
 	if err != nil {
 		return err
 	}
 	defer l.close()
-
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case delivery, open := <-deliveries:
-			if !open { // also how a cancel by the broker shows
-				return errors.New("the broker ended the subscription")
-			}
-			c.dispatch(ctx, delivery)
+		deliveries, err := c.subscribe(ctx, l)
+		if err != nil {
+			return err
 		}
-	}
-
-	// Hand back what was fetched ahead, so that it does not wait for our drain.
-	unsubscribing := time.AfterFunc(dialTimeout, l.cut)
-	if l.channel.Cancel(c.queue, false) == nil {
-		for delivery := range deliveries {
-			answer(delivery, Requeue)
+		if !c.receive(ctx, deliveries) {
+			return errors.New("the broker ended the subscription")
 		}
+		c.unsubscribe(ctx, l, deliveries)
 	}
-	unsubscribing.Stop()
 	c.handlers.Wait()
 	return ctx.Err()
 }
 
-func (c *consumer) subscribe(ctx context.Context) (*link, <-chan amqp.Delivery, error) {
+func (c *consumer) subscribe(ctx context.Context, l *link) (deliveries <-chan amqp.Delivery, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	l, err := dial(ctx, c.broker.config.URL)
-	if err != nil {
-		return nil, nil, err
-	}
 	defer context.AfterFunc(ctx, l.cut)()
 
-	var deliveries <-chan amqp.Delivery
 	if _, err = c.broker.declare(l.channel, c.queue); err == nil {
 		err = l.channel.Qos(cap(c.slots), 0, false)
 	}
 	if err == nil {
-		deliveries, err = l.channel.Consume(c.broker.fullName(c.queue), c.queue, false, false, false, false, nil)
+		c.tag = rand.Text()
+		deliveries, err = l.channel.Consume(c.broker.fullName(c.queue), c.tag, false, false, false, false, nil)
 	}
 	if err != nil {
-		l.cut()
-		return nil, nil, fmt.Errorf("subscribe: %w", err)
+		return nil, fmt.Errorf("subscribe: %w", err)
 	}
-	return l, deliveries, nil
+	return deliveries, nil
+}
+
+// receive handles deliveries until ctx ends or the consumer has been idle for long.
+// It returns false when the subscription has ended by itself.
+func (c *consumer) receive(ctx context.Context, deliveries <-chan amqp.Delivery) bool {
+	quiet := time.NewTicker(renewWhenIdle)
+	defer quiet.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-quiet.C:
+			if len(c.slots) == 0 {
+				return true
+			}
+		case delivery, open := <-deliveries:
+			if !open {
+				return false
+			}
+			c.dispatch(ctx, delivery)
+			quiet.Reset(renewWhenIdle)
+		}
+	}
+	return true
+}
+
+// unsubscribe also deals with what was fetched ahead, which must not wait for our drain.
+func (c *consumer) unsubscribe(ctx context.Context, l *link, deliveries <-chan amqp.Delivery) {
+	timer := time.AfterFunc(dialTimeout, l.cut)
+	err := l.channel.Cancel(c.tag, false)
+	if timer.Stop(); err != nil {
+		l.cut()
+	}
+	for delivery := range deliveries {
+		c.dispatch(ctx, delivery)
+	}
 }
 
 func (c *consumer) dispatch(ctx context.Context, delivery amqp.Delivery) {
+	if ctx.Err() != nil {
+		answer(delivery, Requeue)
+		return
+	}
 	select {
 	case <-ctx.Done():
 		answer(delivery, Requeue)

@@ -18,6 +18,8 @@ type link struct {
 }
 
 func dial(ctx context.Context, url string) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	l := &link{}
 	stopWatching := func() bool { return false }
 	defer func() { stopWatching() }()

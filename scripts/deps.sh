@@ -2,6 +2,8 @@
 # Installs the servers that Volley runs as private child processes, and with
 # --test also Node.js for the independent SMPP peer. Does nothing when all is
 # there, and leaves no system service running or enabled.
+#
+# With --test it prints the tests' build tags: "docker" when containers will serve.
 set -euo pipefail
 
 # Looks where internal/localstack looks: on PATH, then in the packages' own folders.
@@ -59,15 +61,16 @@ disable() {
 	fi
 }
 
-testing=false
-[ "${1:-}" = --test ] && testing=true
+need initdb postgresql postgresql@17
+need redis-server redis-server redis
+need rabbitmq-server rabbitmq-server rabbitmq
 
-if ! { $testing && [ "${VOLLEY_TEST_SERVERS:-}" = docker ]; }; then
-	need initdb postgresql postgresql@17
-	need redis-server redis-server redis
-	need rabbitmq-server rabbitmq-server rabbitmq
-fi
-if $testing; then
+if [ "${1:-}" = --test ]; then
+	if [ "${VOLLEY_TEST_SERVERS:-}" = docker ] || { [ ${#apt_packages[@]} -gt 0 ] && docker info >/dev/null 2>&1; }; then
+		echo "Containers will serve the tests; those of volley dev itself are left out." >&2
+		echo docker
+		apt_packages=() brew_packages=()
+	fi
 	need npm npm node
 	need cc build-essential gcc # the race detector links C
 fi
@@ -75,10 +78,10 @@ fi
 if [ ${#apt_packages[@]} -eq 0 ]; then
 	exit 0
 elif command -v apt-get >/dev/null; then
-	install_with_apt
+	install_with_apt >&2
 elif command -v brew >/dev/null; then
 	echo "Installing with Homebrew: ${brew_packages[*]}" >&2
-	brew install "${brew_packages[@]}"
+	brew install "${brew_packages[@]}" >&2
 else
 	echo "Neither apt nor Homebrew is here. Install these, then run make again: ${apt_packages[*]}" >&2
 	exit 1

@@ -82,7 +82,9 @@ func decode(from io.Reader, encodingName string) (text io.Reader, sample []byte,
 		text, sample = transform.NewReader(decoded, toNewline), toNewline.Bytes(sample)
 	}
 	if err == nil {
-		sample = sample[:bytes.LastIndexByte(sample, '\n')+1]
+		if sample = sample[:bytes.LastIndexByte(sample, '\n')+1]; len(sample) == 0 {
+			return nil, nil, fault.TooLarge.New("row_too_long", "the file's first line is longer than 64 KB")
+		}
 	}
 	for i, line := range bytes.Split(sample, []byte("\n")) {
 		if err := checkDecoded(string(line), i+1); err != nil {

@@ -15,7 +15,11 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/redis/go-redis/v9"
+
 	"github.com/volley/volley/internal/localstack"
+	"github.com/volley/volley/internal/redisclient"
 )
 
 type kind struct {
@@ -87,6 +91,18 @@ func RabbitMQ(t testing.TB) (url, prefix string) {
 	return rabbitMQ.get(t), uniqueName()
 }
 
+// DeleteQueue removes a queue, by its full name, with all that it holds.
+func DeleteQueue(t testing.TB, url, name string) {
+	t.Helper()
+	connection, err := amqp.Dial(url)
+	Check(t, err)
+	defer connection.Close()
+	channel, err := connection.Channel()
+	Check(t, err)
+	_, err = channel.QueueDelete(name, false, false, false)
+	Check(t, err)
+}
+
 // Redis returns the URL of a server that is the test's own.
 func Redis(t testing.TB) string {
 	t.Helper()
@@ -94,6 +110,15 @@ func Redis(t testing.TB) string {
 	Check(t, err)
 	t.Cleanup(stop)
 	return url
+}
+
+// RedisClient returns a client for url that is set up as Volley's own are.
+func RedisClient(t testing.TB, url string) *redis.Client {
+	t.Helper()
+	client, err := redisclient.Open(url)
+	Check(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
 }
 
 func uniqueName() string { return "test_" + strings.ToLower(rand.Text()) }
