@@ -28,6 +28,10 @@ import (
 // Main runs a role as a program: settings from the environment, a JSON log on
 // standard error, and a drain at SIGINT or SIGTERM. A second signal ends it at once.
 func Main(run func(context.Context, Config) error) {
+	if len(os.Args) > 1 {
+		fmt.Fprintln(os.Stderr, "This program takes no arguments. Its settings are the VOLLEY_ variables in docs/settings.md.")
+		os.Exit(2)
+	}
 	config, err := ParseConfig(os.Environ())
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: config.LogLevel})))
 	if err == nil {

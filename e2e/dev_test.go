@@ -75,7 +75,7 @@ func TestDemo(t *testing.T) {
 	t.Parallel()
 	output, err := fleet.Fleet{Bin: bin, Settings: []string{"VOLLEY_CHANNELS=broken", "VOLLEY_URL=broken"}}.Volley("demo")
 	testenv.Check(t, err)
-	for _, words := range []string{"Hi 张伟, order A1002", "495 sent, 1 failed, 1 dead, 3 skipped", "Replayed 1 of 1", "496 sent, 1 failed, 3 skipped"} {
+	for _, words := range []string{"Hi 张伟, order A1002", "496 sent, 1 failed, 3 skipped", "Messages  1 dead", "Replayed 1 of 1", "Messages  1 sent"} {
 		if !strings.Contains(output, words) {
 			t.Errorf("it never shows %q:\n%s", words, output)
 		}

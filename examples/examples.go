@@ -3,7 +3,7 @@ package examples
 
 import _ "embed"
 
-// Customers is a made-up list with a few bad rows, and some of the sandbox's failing numbers.
+// Customers is a made-up list with three bad rows, and a number that the sandbox refuses.
 //
 //go:embed customers.csv
 var Customers []byte

@@ -38,7 +38,7 @@ var (
 )
 
 var (
-	scientific = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+?\d+$`)
+	scientific = regexp.MustCompile(`^(\d)[.,]?(\d*)[eE]\+?(\d+)$`)
 	decimal    = regexp.MustCompile(`^(\+?\d+)[.,](\d\d?)$`)
 )
 
@@ -97,11 +97,14 @@ func dialled(text string) (string, error) {
 		return text, nil
 	}
 	text = strings.Trim(width.Fold.String(text), " \t\r\n\u00a0'=\"")
-	switch {
-	case text == "":
+	if text == "" {
 		return "", ErrEmptyNumber
-	case scientific.MatchString(text):
-		return "", ErrCutNumber
+	}
+	if match := scientific.FindStringSubmatch(text); match != nil {
+		if match[3] != strconv.Itoa(len(match[2])) { // unless every digit is there
+			return "", ErrCutNumber
+		}
+		text = match[1] + match[2]
 	}
 	if match := decimal.FindStringSubmatch(text); match != nil {
 		if strings.Trim(match[2], "0") != "" {

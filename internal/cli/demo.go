@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,10 +14,16 @@ import (
 
 	"github.com/volley/volley/examples"
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/sms/sandbox"
 )
 
 // demoSettings slow the sandbox down enough to watch, and hurry the retries.
 var demoSettings = []string{"VOLLEY_CHANNELS=sandbox://?rate=200", "VOLLEY_RETRY_DELAYS=200ms,200ms,200ms", "VOLLEY_LOG_LEVEL=error"}
+
+var demoFiles = map[string][]byte{
+	"examples/customers.csv": examples.Customers,
+	"flaky.csv":              []byte(sandbox.FailsUntilReplayed.String()),
+}
 
 func (a *app) demoCommand() *cobra.Command {
 	return command("demo", "Send a sample list through private servers and the sandbox", 0, 0, func(ctx context.Context, _ []string) error {
@@ -25,12 +32,13 @@ func (a *app) demoCommand() *cobra.Command {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		list := filepath.Join(dir, "customers.csv")
-		if err := os.WriteFile(list, examples.Customers, 0o600); err != nil {
-			return err
+		for name, data := range demoFiles {
+			if err := os.WriteFile(filepath.Join(dir, filepath.Base(name)), data, 0o600); err != nil {
+				return err
+			}
 		}
 		err = a.runDev(ctx, dev{dir: dir, listen: "127.0.0.1:0", environ: demoSettings}, func(ctx context.Context, settings []string) error {
-			return (&demo{app: &app{environ: settings, out: a.out, progress: a.progress}, list: list}).play(ctx)
+			return (&demo{app: &app{environ: settings, out: a.out, progress: a.progress}, dir: dir}).play(ctx)
 		})
 		if err == nil {
 			a.say("\nEverything has been stopped and removed. To try it yourself: volley dev")
@@ -42,46 +50,50 @@ func (a *app) demoCommand() *cobra.Command {
 // demo types the commands that a user would.
 type demo struct {
 	*app
-	list string
+	dir string
 }
+
+// newest stands for the id of the batch that was sent last.
+const newest = "NEWEST"
 
 func (d *demo) play(ctx context.Context) error {
-	err := d.step(ctx, "A list goes in. The sandbox stands in for the carrier, and fails a few numbers on purpose.",
-		"send", d.list, "--category", "notification", "--text", "Hi {{name}}, order {{order}} has shipped.", "--wait")
-	if err != nil {
-		return err
-	}
-	batches, err := list[batch.Batch](ctx, d.reader(), "/v1/batches", map[string][]string{}, 1)
-	if err != nil {
-		return err
-	}
-	id := batches.Items[0].ID.String()
+	var last batch.Batch
 	for _, step := range [][]string{
-		{"Each message keeps its exact text.", "batch", "messages", id, "--state", "sent", "--limit", "4"},
-		{"One failed its first try and all three retries.", "dlq", "list"},
-		{"The carrier has recovered, so an operator replays it.", "dlq", "replay", "--all"},
-		{"Now it is sent, and every row is accounted for.", "batch", "show", id, "--wait"},
+		{
+			"A list goes in, and every row is accounted for. The sandbox stands in for the carrier.",
+			"send", "examples/customers.csv", "--category", "notification", "--text", "Hi {{name}}, order {{order}} has shipped.", "--wait",
+		},
+		{"Each message keeps its exact text.", "batch", "messages", newest, "--state", "sent", "--limit", "4"},
+		{"This number fails its first try, and all three retries.", "send", "flaky.csv", "--category", "notification", "--text", "Hello", "--wait"},
+		{"So it lies in the dead-letter queue.", "dlq", "list"},
+		{"The carrier has recovered, and an operator replays it.", "dlq", "replay", "--all"},
+		{"Now it is sent.", "batch", "show", newest, "--wait"},
 		{"Replaying again sends nothing.", "dlq", "replay", "--all"},
 	} {
-		if err := d.step(ctx, step[0], step[1:]...); err != nil {
+		if err := d.step(ctx, step[0], step[1:], last.ID.String()); err != nil {
 			return err
 		}
+		batches, err := list[batch.Batch](ctx, d.reader(), "/v1/batches", url.Values{}, 1)
+		if err != nil {
+			return err
+		}
+		last = batches.Items[0]
 	}
-
-	before := batches.Items[0].Counts
-	after, err := getBatch(ctx, d.reader(), id)
-	if err == nil && (before[batch.Dead] != 1 || after.Counts[batch.Sent] != before[batch.Sent]+1) {
-		return fmt.Errorf("the dead letter was not replayed: %s", countsOf(after))
+	if last.Counts[batch.Sent] != last.Total {
+		return fmt.Errorf("the dead letter was not sent: %s", countsOf(last))
 	}
-	return err
+	return nil
 }
 
-func (d *demo) step(ctx context.Context, comment string, args ...string) error {
+func (d *demo) step(ctx context.Context, comment string, args []string, batchID string) error {
 	typed := slices.Clone(args)
-	for i, arg := range typed {
-		if arg == d.list {
-			typed[i] = "examples/customers.csv"
-		} else if strings.Contains(arg, " ") {
+	for i, arg := range args {
+		switch {
+		case arg == newest:
+			args[i], typed[i] = batchID, batchID
+		case demoFiles[arg] != nil:
+			args[i] = filepath.Join(d.dir, filepath.Base(arg))
+		case strings.Contains(arg, " "):
 			typed[i] = "'" + arg + "'"
 		}
 	}

@@ -111,7 +111,7 @@ func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, 
 
 	for interval := 20 * time.Millisecond; ; interval = min(interval*5/4, 250*time.Millisecond) {
 		if b.Waiting != nil {
-			bar.Describe("waiting: " + b.Waiting.Reason)
+			bar.Describe(fmt.Sprintf("waiting %s for %s", max(time.Until(b.Waiting.Until), 0).Round(time.Second), b.Waiting.Reason))
 		} else {
 			bar.Describe("sending")
 		}
@@ -125,7 +125,10 @@ func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, 
 		}
 		latest, err := getBatch(ctx, c, b.ID.String())
 		if err != nil {
-			return b, fmt.Errorf("stopped following, and the batch goes on (volley batch show %s): %w", b.ID, err)
+			if ctx.Err() != nil {
+				err = errors.New("interrupted")
+			}
+			return b, fmt.Errorf("%w\nThe batch goes on: do not send it again. To follow it: volley batch show %s --wait", err, b.ID)
 		}
 		b = latest
 	}

@@ -3,7 +3,6 @@ package list
 import (
 	"bufio"
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -103,14 +102,6 @@ func checkDecoded(text string, line int) error {
 	return nil
 }
 
-func newCSVReader(text io.Reader, separator rune) *csv.Reader {
-	reader := csv.NewReader(text)
-	reader.Comma, reader.FieldsPerRecord = separator, -1
-	// As people type it: a quote inside a name, and a space before a quoted cell.
-	reader.LazyQuotes, reader.TrimLeadingSpace = true, separator != '\t'
-	return reader
-}
-
 // table reads the rows under a header.
 type table struct {
 	layout
@@ -119,32 +110,29 @@ type table struct {
 }
 
 func (t *table) read(text io.Reader, yield func(Row) bool) error {
-	source := &rationed{Reader: text}
-	reader := newCSVReader(source, t.separator)
-	reader.ReuseRecord = true
+	reader := newRecordReader(text, t.separator)
+	reader.csv.ReuseRecord = true
 	values := make([]string, len(t.columns))
 	for {
-		cells, err := reader.Read()
+		r, err := reader.next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
-		}
-		source.nextRow()
-		line, _ := reader.FieldPos(0)
-		if cells = trimmed(cells); line < t.firstLine || len(cells) == 0 {
+		} else if r.line < t.firstLine {
 			continue
 		}
-		if err := t.check(cells, line); err != nil {
+		if err := t.check(r); err != nil {
 			return err
 		}
-		row := Row{Line: line, Phone: cellAt(cells, t.phone), Values: values}
+		row := Row{Line: r.line, Phone: r.cell(t.phone), Values: values}
 		for i, column := range t.columns {
-			values[i] = cellAt(cells, column)
+			values[i] = r.cell(column)
 		}
 		// Extra cells shift the values, or hide a second number.
-		if len(cells) > t.width && (len(t.columns) > 0 || t.width == 1) {
-			row.Problem = fmt.Sprintf("%d cells where %d are expected: put a cell that holds %q in quotes", len(cells), t.width, t.separator)
+		shifted := len(t.columns) > 0 && (len(r.cells) > t.width || r.width > t.usualWidth && len(r.cells) == t.width)
+		if shifted || t.width == 1 && len(r.cells) > 1 {
+			row.Problem = fmt.Sprintf("%d cells where %d are expected: put a cell that holds %q in quotes", r.width, t.width, t.separator)
 		}
 		if !yield(row) {
 			return nil
@@ -152,37 +140,25 @@ func (t *table) read(text io.Reader, yield func(Row) bool) error {
 	}
 }
 
-func (t *table) check(cells []string, line int) error {
-	for _, cell := range cells {
-		if err := checkDecoded(cell, line); err != nil {
+func (t *table) check(r record) error {
+	for _, cell := range r.cells {
+		if err := checkDecoded(cell, r.line); err != nil {
 			return err
 		}
-		// A quote that is never closed swallows the rows below it into one cell.
+		// Two stray quotes make well-formed CSV of the rows between them.
 		_, below, _ := strings.Cut(cell, "\n")
 		for text := range strings.Lines(below) {
-			swallowed := strings.Split(text, string(t.separator))
-			if _, err := t.numbers.Parse(cellAt(swallowed, t.phone)); err == nil && len(swallowed) >= min(t.width, 2) {
-				return fault.Invalid.New("invalid_csv", "a quote on line %d is not closed, and takes in the rows below it", line)
+			swallowed := record{cells: strings.Split(text, string(t.separator))}
+			if holdsNumber(t.numbers, swallowed.cell(t.phone)) && len(swallowed.cells) >= min(t.width, 2) {
+				return unclosedQuote(r.line)
 			}
 		}
 	}
 	return nil
 }
 
-// trimmed takes the space from around each cell, and the empty cells from the end.
-func trimmed(cells []string) []string {
-	length := 0
-	for i := range cells {
-		if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
-			length = i + 1
-		}
-	}
-	return cells[:length]
-}
-
-func cellAt(cells []string, column int) string {
-	if column < len(cells) {
-		return cells[column]
-	}
-	return ""
+// holdsNumber also knows a number that a spreadsheet has spoiled.
+func holdsNumber(numbers *sms.Parser, cell string) bool {
+	_, err := numbers.Parse(cell)
+	return err == nil || errors.Is(err, sms.ErrCutNumber)
 }

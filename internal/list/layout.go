@@ -18,12 +18,13 @@ const sampleRows = 100
 // phoneHeaders are in the form that [fold] gives.
 var phoneHeaders = strings.Fields(`
 	phone phones phonenumber phoneno mobile mobilenumber mobileno mobilephone cell cellphone cellnumber
-	tel telephone telephonenumber msisdn 手机 手机号 手机号码 电话 电话号码 联系电话 移动电话 号码 手機 手機號 手機號碼 電話 電話號碼`)
+	tel telno telephone telephonenumber telefon contactnumber msisdn
+	联系方式 手机 手机号 手机号码 电话 电话号码 联系电话 移动电话 号码 手機 手機號 手機號碼 電話 電話號碼`)
 
 // fold makes two spellings of a header equal.
 func fold(header string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || strings.ContainsRune("_-.:*", r) {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-.:*#", r) {
 			return -1
 		}
 		return unicode.ToLower(r)
@@ -34,22 +35,20 @@ func fold(header string) string {
 type layout struct {
 	separator rune
 	// header is nil when the file has none.
-	header    []string
-	width     int
-	firstLine int
-	phone     int
+	header []string
+	// width is the header's, and usualWidth that of most rows, if they are padded beyond it.
+	width, usualWidth int
+	firstLine         int
+	phone             int
 	// evidence ranks the readings of one file by different separators.
 	evidence int
 	// doubt, if set, is why this reading cannot be used without help.
 	doubt error
 }
 
-type record struct {
-	line  int
-	cells []string
-	// width includes the empty cells at the end.
-	width int
-	// numbers are the columns that hold a valid phone number.
+// sampled is one of a file's first records, with the columns in which it has a number.
+type sampled struct {
+	record
 	numbers []int
 }
 
@@ -67,28 +66,25 @@ func findLayout(sample []byte, options FileOptions) (layout, error) {
 	return best, best.doubt
 }
 
-func readSample(sample []byte, separator rune, options FileOptions) (records []record) {
-	reader := newCSVReader(bytes.NewReader(sample), separator)
+func readSample(sample []byte, separator rune, options FileOptions) (records []sampled) {
+	reader := newRecordReader(bytes.NewReader(sample), separator)
 	for len(records) < sampleRows {
-		cells, err := reader.Read()
-		if err != nil {
+		next, err := reader.next()
+		if err != nil { // reading the whole file reports it
 			break
 		}
-		r := record{cells: trimmed(cells), width: len(cells)}
-		r.line, _ = reader.FieldPos(0)
+		r := sampled{record: next}
 		for column, cell := range r.cells {
-			if _, err := options.Numbers.Parse(cell); err == nil {
+			if holdsNumber(options.Numbers, cell) {
 				r.numbers = append(r.numbers, column)
 			}
 		}
-		if len(r.cells) > 0 {
-			records = append(records, r)
-		}
+		records = append(records, r)
 	}
 	return records
 }
 
-func layoutOf(records []record, phoneColumn string) layout {
+func layoutOf(records []sampled, phoneColumn string) layout {
 	if len(records) == 0 {
 		return layout{doubt: fault.Invalid.New("no_recipients", "the file has no rows")}
 	}
@@ -103,19 +99,24 @@ func layoutOf(records []record, phoneColumn string) layout {
 			reading.doubt = fault.Invalid.New("phone_column_unclear", "no column is named %q; %s", phoneColumn, reading.describe())
 		}
 	}
+	var widths []int
 	for _, r := range records {
 		if slices.Contains(r.numbers, reading.phone) {
-			reading.evidence++
+			reading.evidence, widths = reading.evidence+1, append(widths, r.width)
 		}
+	}
+	if reading.usualWidth = reading.width; len(widths) > 1 {
+		slices.Sort(widths)
+		reading.usualWidth = max(reading.width, widths[(len(widths)-1)/2])
 	}
 	return reading
 }
 
 // byHeader finds the row that names the phone column. A title above it may hold
 // such a word too, so it takes the last one before the numbers start.
-func byHeader(records []record, names []string) (reading layout, found bool) {
+func byHeader(records []sampled, names []string) (reading layout, found bool) {
 	for _, r := range records {
-		if found && r.width >= reading.width && !isWord(cellAt(r.cells, reading.phone)) {
+		if found && r.width >= reading.width && !isWord(r.cell(reading.phone)) {
 			break
 		}
 		columns := columnsNamed(r.cells, names...)
@@ -134,9 +135,9 @@ func byHeader(records []record, names []string) (reading layout, found bool) {
 	return reading, found
 }
 
-// byContent finds the one column that holds numbers. Its rows start after the
-// last one that has a word in that column, which is then the header.
-func byContent(records []record) layout {
+// byContent finds the one column that holds numbers. The header is the first full
+// row with a word in that column: a later one is a bad row, and has to be reported.
+func byContent(records []sampled) layout {
 	var columns []int
 	first := len(records)
 	for i, r := range slices.Backward(records) {
@@ -153,9 +154,13 @@ func byContent(records []record) layout {
 
 	reading := layout{phone: columns[0], width: records[first].width}
 	for _, r := range records[:first] {
-		if isWord(cellAt(r.cells, reading.phone)) && r.width >= reading.width {
+		if len(r.cells) < len(records[first].cells) && (isWord(r.cell(reading.phone)) || r.cell(reading.phone) == "") {
+			continue // a title
+		}
+		if isWord(r.cell(reading.phone)) {
 			reading.header, reading.width, reading.firstLine = r.cells, r.width, r.line+1
 		}
+		break
 	}
 	if len(columns) > 1 {
 		reading.doubt = reading.unclear("more than one column holds phone numbers")
