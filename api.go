@@ -3,15 +3,28 @@ package volley
 import (
 	"context"
 
+	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/httpapi"
+	"github.com/volley/volley/internal/node"
 )
 
 // RunAPI serves REST until ctx ends, and then finishes the requests in hand. It
 // needs PostgreSQL alone, so it goes on accepting while the other servers are down.
 func RunAPI(ctx context.Context, config Config) error {
-	return runRole(ctx, "api", config, func(r *role) error {
-		mux := r.probes()
-		mux.Handle("/", httpapi.New(r.db, r.Logger))
+	return runRole(ctx, node.API, config, func(r *role) error {
+		limits, hub, err := r.openPolicy(ctx)
+		if err != nil {
+			return err
+		}
+		accounts, err := directory.Open(ctx, r.db, hub)
+		if err != nil {
+			return err
+		}
+		mux := r.probes() // outside the API, and so outside its limits
+		mux.Handle("/", httpapi.New(httpapi.Config{
+			DB: r.db, Policy: limits, Directory: accounts, Roster: r.roster, Logger: r.Logger,
+			TrustedProxies: r.TrustedProxies, NodeRate: r.NodeRate, RuleApproval: r.RuleApproval,
+		}))
 		server, err := r.serve("VOLLEY_LISTEN", r.Listen, mux)
 		if err != nil {
 			return err

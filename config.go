@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"net/url"
 	"reflect"
 	"slices"
@@ -27,13 +28,15 @@ type Config struct {
 	LockRedisURLs URLs   `env:"VOLLEY_LOCK_REDIS_URLS"`
 	QueuePrefix   string `env:"VOLLEY_QUEUE_PREFIX" envDefault:"volley"`
 
-	Listen    string `env:"VOLLEY_LISTEN" envDefault:"127.0.0.1:8080"`
-	OpsListen string `env:"VOLLEY_OPS_LISTEN"`
+	Listen         string `env:"VOLLEY_LISTEN" envDefault:"127.0.0.1:8080"`
+	OpsListen      string `env:"VOLLEY_OPS_LISTEN"`
+	TrustedProxies Ranges `env:"VOLLEY_TRUSTED_PROXIES"`
+	NodeRate       int    `env:"VOLLEY_NODE_RATE" envDefault:"50000"`
+	RuleApproval   bool   `env:"VOLLEY_RULE_APPROVAL"`
 
 	Channels     URLs            `env:"VOLLEY_CHANNELS"`
 	AIBackends   URLs            `env:"VOLLEY_AI_BACKENDS"`
 	RetryDelays  []time.Duration `env:"VOLLEY_RETRY_DELAYS" envDefault:"10s,1m,5m"`
-	GlobalQuota  int64           `env:"VOLLEY_GLOBAL_QUOTA" envDefault:"60000000"`
 	DrainTimeout time.Duration   `env:"VOLLEY_DRAIN_TIMEOUT" envDefault:"20s"`
 	LogLevel     slog.Level      `env:"VOLLEY_LOG_LEVEL" envDefault:"info"`
 
@@ -52,6 +55,24 @@ func (u *URLs) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Ranges is a list of IP addresses or ranges, separated by white space or commas in a setting.
+type Ranges []netip.Prefix
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (r *Ranges) UnmarshalText(text []byte) error {
+	for field := range strings.FieldsSeq(strings.ReplaceAll(string(text), ",", " ")) {
+		prefix, err := netip.ParsePrefix(field)
+		if address, notOne := netip.ParseAddr(field); notOne == nil {
+			prefix, err = netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen()), nil
+		}
+		if err != nil {
+			return fmt.Errorf("%q is not an address, or a range such as 198.51.100.0/24", field)
+		}
+		*r = append(*r, prefix)
+	}
+	return nil
+}
+
 // ParseConfig reads settings from a list of NAME=value, such as os.Environ gives.
 func ParseConfig(environ []string) (Config, error) {
 	config, err := env.ParseAsWithOptions[Config](env.Options{Environment: env.ToMap(environ)})
@@ -64,8 +85,8 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, err
 	case len(config.RetryDelays) != 3 || slices.Min(config.RetryDelays) < 0:
 		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
-	case config.GlobalQuota < 1:
-		return Config{}, errors.New("VOLLEY_GLOBAL_QUOTA: give the parts a minute, above 0")
+	case config.NodeRate < 1:
+		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
 	case config.DrainTimeout <= 0:
 		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT: give a duration above 0, such as 20s")
 	}

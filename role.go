@@ -20,6 +20,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/volley/volley/db/migrations"
+	"github.com/volley/volley/internal/live"
+	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/postgres"
 	"github.com/volley/volley/internal/redisclient"
 	"github.com/volley/volley/queue"
@@ -56,11 +59,12 @@ func UntilSignal() context.Context {
 type role struct {
 	Config
 	db      *sqlx.DB
+	roster  *node.Roster
 	closers []func()
 }
 
 // runRole runs body between the start and the end that all roles share.
-func runRole(ctx context.Context, name string, config Config, body func(*role) error) (err error) {
+func runRole(ctx context.Context, name node.Role, config Config, body func(*role) error) (err error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default()).With("role", name)
 	r := &role{Config: config}
 	defer func() {
@@ -77,6 +81,10 @@ func runRole(ctx context.Context, name string, config Config, body func(*role) e
 	if err := migrations.Check(ctx, r.db.DB, migrations.All()...); err != nil {
 		return err
 	}
+	if r.roster, err = node.Join(ctx, r.db, name); err != nil {
+		return fmt.Errorf("join the roster: %w", err)
+	}
+	r.atEnd(r.roster.Leave)
 	defer context.AfterFunc(ctx, func() { r.Logger.Info("draining") })()
 	if err := body(r); err != nil {
 		return err
@@ -156,10 +164,24 @@ func (r *role) openBroker() (*queue.Broker, error) {
 	return broker, err
 }
 
-func (r *role) openRedis(setting, address string) (*redis.Client, error) {
+func (r *role) openRedis(setting, address string) (redis.UniversalClient, error) {
 	client, err := open(setting, address, redisclient.Open)
 	if err == nil {
 		r.atEnd(client.Close)
 	}
 	return client, err
+}
+
+func (r *role) openPolicy(ctx context.Context) (*policy.Policy, *live.Hub, error) {
+	counts, err := r.openRedis("VOLLEY_REDIS_URL", r.RedisURL)
+	if err != nil {
+		return nil, nil, err
+	}
+	hub := live.NewHub(r.db, r.DatabaseURL, r.Logger)
+	r.closers = append(r.closers, hub.Close)
+	p, err := policy.Open(ctx, policy.Config{DB: r.db, Hub: hub, Roster: r.roster, Redis: counts, Namespace: r.QueuePrefix, Logger: r.Logger})
+	if err == nil {
+		r.closers = append(r.closers, p.Close)
+	}
+	return p, hub, err
 }

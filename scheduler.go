@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/idempotency"
+	"github.com/volley/volley/internal/node"
 	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/lock"
 	"github.com/volley/volley/outbox"
@@ -28,7 +30,7 @@ const (
 // RunScheduler runs until ctx ends. Of all that run, the one with the lock
 // publishes the outbox and sweeps up after failures, and the others stand by.
 func RunScheduler(ctx context.Context, config Config) error {
-	return runRole(ctx, "scheduler", config, func(r *role) error {
+	return runRole(ctx, node.Scheduler, config, func(r *role) error {
 		broker, err := r.openBroker()
 		if err != nil {
 			return err
@@ -64,13 +66,15 @@ func (r *role) openLocker() (*lock.Locker, error) {
 	var nodes []redis.Scripter
 	var hosts []string
 	for _, address := range addresses {
-		node, err := r.openRedis(setting, address)
+		client, err := r.openRedis(setting, address)
 		if err != nil {
 			return nil, err
-		} else if slices.Contains(hosts, node.Options().Addr) {
-			return nil, fmt.Errorf("%s names %s twice: each node has to be a server of its own", setting, node.Options().Addr)
 		}
-		nodes, hosts = append(nodes, node), append(hosts, node.Options().Addr)
+		parsed, _ := url.Parse(address) // it has just been opened
+		if slices.Contains(hosts, parsed.Host) {
+			return nil, fmt.Errorf("%s names %s twice: each node has to be a server of its own", setting, parsed.Host)
+		}
+		nodes, hosts = append(nodes, client), append(hosts, parsed.Host)
 	}
 	return lock.New(nodes, lock.Config{Lease: leaderLease, Prefix: "lock:" + r.QueuePrefix + ":"}), nil
 }

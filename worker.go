@@ -12,8 +12,8 @@ import (
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/internal/dispatch"
+	"github.com/volley/volley/internal/node"
 	"github.com/volley/volley/jobs"
-	"github.com/volley/volley/limit"
 	"github.com/volley/volley/sms"
 	"github.com/volley/volley/sms/sandbox"
 	"github.com/volley/volley/sms/smpp"
@@ -25,12 +25,12 @@ func RunWorker(ctx context.Context, config Config) error {
 	if len(config.Channels) == 0 {
 		return errors.New("VOLLEY_CHANNELS is not set: name a carrier, or sandbox:// to send nothing")
 	}
-	return runRole(ctx, "worker", config, func(r *role) error {
+	return runRole(ctx, node.Worker, config, func(r *role) error {
 		broker, err := r.openBroker()
 		if err != nil {
 			return err
 		}
-		counts, err := r.openRedis("VOLLEY_REDIS_URL", r.RedisURL)
+		limits, _, err := r.openPolicy(ctx)
 		if err != nil {
 			return err
 		}
@@ -47,8 +47,8 @@ func RunWorker(ctx context.Context, config Config) error {
 			Queues: dispatch.Queues(), RetryDelays: r.RetryDelays, DrainTimeout: r.DrainTimeout, Logger: r.Logger,
 		})
 		dispatch.Register(worker, dispatch.Config{
-			DB: r.db, Limiter: limit.New(counts), Channels: channels, Writer: copywriter.New(backends, r.Logger),
-			RetryDelays: r.RetryDelays, GlobalQuota: r.GlobalQuota, Logger: r.Logger,
+			DB: r.db, Policy: limits, Channels: channels, Writer: copywriter.New(backends, r.Logger),
+			RetryDelays: r.RetryDelays, Logger: r.Logger,
 		})
 		if err := r.ready(); err != nil {
 			return err

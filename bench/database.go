@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/volley/volley/internal/postgres"
-	"github.com/volley/volley/internal/redisclient"
 )
 
 // database is a new, empty one on the shared server, so that no run inherits another's rows.
@@ -18,12 +18,18 @@ type database struct {
 	name, url string
 }
 
-func (b *bench) newDatabase(ctx context.Context) (*database, error) {
-	counts, err := redisclient.Open(b.stack.Redis[0].URL)
+func (b *bench) flushRedis(ctx context.Context) error {
+	options, err := redis.ParseURL(b.stack.Redis[0].URL)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := errors.Join(counts.WithTimeout(runTimeout).FlushAll(ctx).Err(), counts.Close()); err != nil {
+	options.ReadTimeout = runTimeout
+	client := redis.NewClient(options)
+	return errors.Join(client.FlushAll(ctx).Err(), client.Close())
+}
+
+func (b *bench) newDatabase(ctx context.Context) (*database, error) {
+	if err := b.flushRedis(ctx); err != nil {
 		return nil, err
 	}
 	admin, err := postgres.OpenUnhurried(ctx, b.stack.Postgres.URL)

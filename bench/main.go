@@ -7,11 +7,12 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
-	"github.com/volley/volley"
 	"github.com/volley/volley/internal/localstack"
 )
 
@@ -34,6 +35,10 @@ var rows = []row{
 	{"large", (*bench).largeJob},
 	{"smpp", (*bench).smppJob},
 	{"pace", (*bench).pace},
+	{"limit", (*bench).limiter},
+	{"bans", (*bench).bans},
+	{"live", (*bench).liveChanges},
+	{"single", (*bench).singleMessages},
 }
 
 func main() {
@@ -44,7 +49,8 @@ func main() {
 	only := flag.String("only", "", "rows to run, separated by commas (default: all)")
 	flag.Parse()
 
-	if err := b.run(volley.UntilSignal(), *only); err != nil {
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	if err := b.run(ctx, *only); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

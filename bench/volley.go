@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,9 +27,9 @@ const runTimeout = 10 * time.Minute
 // deployment is one of each role, on a database of their own, with one merchant.
 type deployment struct {
 	fleet.Fleet
-	database *database
-	roles    map[string]*fleet.Process
-	url, key string
+	database              *database
+	roles                 map[string]*fleet.Process
+	url, key, operatorKey string
 }
 
 func (b *bench) deploy(ctx context.Context, channels string) (d *deployment, err error) {
@@ -58,7 +59,8 @@ func (d *deployment) start(b *bench, channels string) error {
 	if err != nil {
 		return err
 	}
-	d.Settings = append(d.Settings, "VOLLEY_OPERATOR_KEY="+strings.TrimSpace(operatorKey))
+	d.operatorKey = strings.TrimSpace(operatorKey)
+	d.Settings = append(d.Settings, "VOLLEY_OPERATOR_KEY="+d.operatorKey)
 	for _, role := range []string{"worker", "api", "scheduler"} {
 		if d.roles[role], err = d.Start(role); err != nil {
 			delete(d.roles, role)
@@ -84,24 +86,35 @@ func (d *deployment) stop() {
 	d.database.drop()
 }
 
-func (d *deployment) call(ctx context.Context, method, path string, body list) (b batch.Batch, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, d.url+path, bytes.NewReader(body.body))
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
+// request returns the answer's status and body.
+func request(ctx context.Context, key, method, url string, body list) (int, []byte, error) {
+	r, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body.body))
 	if err != nil {
-		return b, err
+		return 0, nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+d.key)
-	request.Header.Set("Content-Type", body.contentType)
-	response, err := http.DefaultClient.Do(request)
+	r.Header.Set("Authorization", "Bearer "+key)
+	r.Header.Set("Content-Type", cmp.Or(body.contentType, "application/json"))
+	response, err := client.Do(r)
 	if err != nil {
-		return b, err
+		return 0, nil, err
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
-		return b, fmt.Errorf("%s %s: %s %s: %w", method, path, response.Status, answer, err)
+	return response.StatusCode, answer, err
+}
+
+// call makes a call that has to succeed.
+func call[T any](ctx context.Context, key, method, url string, body list) (value T, err error) {
+	status, answer, err := request(ctx, key, method, url, body)
+	if err != nil {
+		return value, err
+	} else if status >= http.StatusMultipleChoices {
+		return value, fmt.Errorf("%s %s: %d %s", method, url, status, answer)
 	}
-	err = json.Unmarshal(answer, &b)
-	return b, err
+	err = json.Unmarshal(answer, &value)
+	return value, err
 }
 
 // result is what one batch took.
@@ -139,11 +152,11 @@ func (b *bench) send(ctx context.Context, channels string, body list, more ...st
 	}
 
 	began := time.Now()
-	status, err := d.call(ctx, http.MethodPost, "/v1/batches", body)
+	status, err := call[batch.Batch](ctx, d.key, http.MethodPost, d.url+"/v1/batches", body)
 	r.accepted = time.Since(began)
 	for err == nil && status.State != batch.Finished {
 		time.Sleep(max(10*time.Millisecond, time.Since(began)/100))
-		status, err = d.call(ctx, http.MethodGet, "/v1/batches/"+status.ID.String(), list{})
+		status, err = call[batch.Batch](ctx, d.key, http.MethodGet, d.url+"/v1/batches/"+status.ID.String(), list{})
 	}
 	r.rate = float64(body.size) / time.Since(began).Seconds()
 	if err != nil {

@@ -123,6 +123,15 @@ func (d *deployment) run() *fleet.Process {
 	return d.start("worker")
 }
 
+// awaitRoster waits until every node has counted those that have started so far.
+func (d *deployment) awaitRoster() {
+	var now time.Time
+	testenv.Check(d, d.db.Get(&now, `SELECT now()`))
+	testenv.Eventually(d, "the roster", func() bool {
+		return testenv.Count(d, d.db, `SELECT count(*) FROM nodes WHERE seen_at < $1::timestamptz + interval '1 second'`, now) == 0
+	})
+}
+
 func (d *deployment) volley(args ...string) string {
 	d.Helper()
 	output, err := d.Volley(args...)
@@ -175,7 +184,7 @@ func (d *deployment) await(b batch.Batch, what string, done func(batch.Batch) bo
 		}
 		return done(b)
 	})
-	return volleyJSON[batch.Batch](d, "batch", "show", b.ID.String())
+	return b
 }
 
 func (d *deployment) awaitWaiting(b batch.Batch, reason string) batch.Batch {

@@ -131,7 +131,7 @@ func TestBrokenLinksToTheServersOnlyDelay(t *testing.T) {
 		link.Mend()
 	}
 	d.redis[0].Cut()
-	d.awaitWaiting(b, "limiter_unavailable")
+	d.awaitParts(smsc, smsc.Stats().Parts+200)
 	d.redis[0].Mend()
 
 	b = d.finish(b)

@@ -141,33 +141,21 @@ func TestThrottlingSpendsNoRetryAndRepeatsNoPart(t *testing.T) {
 	}
 }
 
-func TestQuotas(t *testing.T) {
+func TestTwoWorkersShareOnePace(t *testing.T) {
 	t.Parallel()
-	d := deploy(t, "VOLLEY_GLOBAL_QUOTA=20")
-	d.run()
-	same := []string{"13800138000,A", "13800138000,B", "13800138000,C", "13800138000,D", "13800138001,E"}
-	b := d.finish(d.send(same, "--category", "verification"))
-	if capped := d.messages(b, batch.Skipped); len(capped) != 1 || capped[0].Reason != batch.ReasonCapped || capped[0].Line != 5 {
-		t.Errorf("skipped %+v", capped)
-	}
-
-	d.volley("merchant", "update", "shop", "--daily-quota", "10")
-	b = d.awaitWaiting(d.send(people(0, 30)), "merchant_quota")
-	d.wantCounts(b, counts{batch.Sent: 6, batch.Pending: 24})
-	if time.Until(b.Waiting.Until) < 23*time.Hour {
-		t.Errorf("it waits until %s", b.Waiting.Until)
-	}
-	d.volley("merchant", "update", "shop", "--daily-quota", "1000")
-	d.wantCounts(d.awaitWaiting(b, "global_quota"), counts{batch.Sent: 16, batch.Pending: 14})
+	t.Run("with Redis", func(t *testing.T) { testOnePace(t, func(*deployment) {}) })
+	t.Run("without Redis", func(t *testing.T) { testOnePace(t, func(d *deployment) { d.redis[0].Cut() }) })
 }
 
-func TestTwoWorkersShareOnePace(t *testing.T) {
+func testOnePace(t *testing.T, prepare func(*deployment)) {
 	t.Parallel()
 	const rate, messages = 600, 1500
 	d := deploy(t)
 	smsc := d.carrier(fmt.Sprint("window=100&rate=", rate), nil)
+	prepare(d)
 	d.run()
 	d.start("worker")
+	d.awaitRoster()
 	// Several batches, so that both workers have turns; two parts each, so that parts are what counts.
 	var batches []batch.Batch
 	for i := range 6 {

@@ -1,142 +1,191 @@
 package limit_test
 
 import (
-	"crypto/rand"
-	"slices"
+	"context"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"pgregory.net/rapid"
-
 	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/limit"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func newLimiter(t *testing.T) (*limit.Limiter, *redis.Client) {
-	t.Parallel()
-	client := testenv.RedisClient(t, testenv.Redis(t))
-	return limit.New(client), client
-}
-
-func admit(t *testing.T, limiter *limit.Limiter, group limit.Group) limit.Decision {
-	decision, err := limiter.Admit(t.Context(), group)
-	if err != nil {
-		t.Error(err)
-	}
-	return decision
-}
-
-func oneInShared(window limit.Window, cost uint16) limit.Group {
-	return limit.Group{
-		Each:   limit.Window{Rule: "each", Limit: 1, Span: time.Hour},
-		Shared: []limit.Shared{{Window: window}}, Items: []limit.Item{{Value: rand.Text(), Cost: cost}},
-	}
-}
-
-func TestAdmitAgreesWithAPlainModel(t *testing.T) {
-	limiter, _ := newLimiter(t)
-	rapid.Check(t, func(rt *rapid.T) {
-		run := rand.Text()
-		window := func(rule string, most int64) limit.Window {
-			return limit.Window{Rule: run + rule, Limit: rapid.Int64Range(0, most).Draw(rt, rule), Span: time.Hour}
+// passes returns how many of so many tries are allowed.
+func passes(t *testing.T, limiter *limit.Limiter, tries int, hits ...limit.Hit) (passed int) {
+	t.Helper()
+	for range tries {
+		decision, err := limiter.Allow(t.Context(), hits...)
+		if err != nil {
+			t.Error(err)
+		} else if decision.Allowed {
+			passed++
 		}
-		group := limit.Group{Each: window("each", 4), Shared: []limit.Shared{{Window: window("a", 40)}, {Window: window("b", 40)}}}
-		room := min(group.Shared[0].Limit, group.Shared[1].Limit)
-		charged := map[string][]uint64{}
+	}
+	return passed
+}
 
-		for range rapid.IntRange(1, 5).Draw(rt, "calls") {
-			group.Items = rapid.SliceOfN(rapid.Custom(func(rt *rapid.T) limit.Item {
-				return limit.Item{
-					Value: strconv.Itoa(rapid.IntRange(0, 5).Draw(rt, "value")),
-					Cost:  rapid.Uint16Range(1, 3).Draw(rt, "cost"), ID: rapid.Uint64Range(0, 20).Draw(rt, "id"),
-				}
-			}), 1, 15).Draw(rt, "items")
+func wantPasses(t *testing.T, limiter *limit.Limiter, want, tries int, hits ...limit.Hit) {
+	t.Helper()
+	if got := passes(t, limiter, tries, hits...); got != want {
+		t.Fatalf("%d of %d passed, want %d", got, tries, want)
+	}
+}
 
-			want := []bool{}
-			for _, item := range group.Items {
-				repeat := item.ID != 0 && slices.Contains(charged[item.Value], item.ID)
-				fits := int64(len(charged[item.Value])) < group.Each.Limit
-				if !repeat && fits {
-					if int64(item.Cost) > room {
-						break
-					}
-					room, charged[item.Value] = room-int64(item.Cost), append(charged[item.Value], item.ID)
-				}
-				want = append(want, repeat || fits)
+func hourly(name string, count int64) limit.Hit {
+	return limit.Hit{Rule: limit.Rule{Name: name, Limit: count, Window: time.Hour}}
+}
+
+// connect returns a limiter that a busy machine does not send into local memory.
+func connect(t *testing.T, url string, config limit.Config) *limit.Limiter {
+	if config.Logger = testenv.Logger(t); config.Timeout == 0 {
+		config.Timeout = 10 * time.Second
+	}
+	limiter := limit.New(testenv.RedisClient(t, url), config)
+	t.Cleanup(limiter.Close)
+	return limiter
+}
+
+func TestWellKnownTraps(t *testing.T) {
+	onBoth(t, func(t *testing.T, limiter *limit.Limiter, clock *limit.Clock) {
+		every := func(step time.Duration, tries int, rule limit.Rule) (passed int) {
+			for range tries {
+				passed += passes(t, limiter, 1, limit.Hit{Rule: rule})
+				clock.Advance(step)
 			}
-			got := admit(t, limiter, group)
-			if !slices.Equal(got.Admitted, want) || (got.Full != "") != (len(want) < len(group.Items)) {
-				rt.Fatalf("got %+v, want %v", got, want)
-			}
+			return passed
+		}
+		if got := every(time.Minute, 30, limit.Rule{Name: "a", Limit: 3, Window: 10 * time.Minute}); got != 9 {
+			t.Errorf("refusals were counted: %d passed", got)
+		}
+		if got := every(30*time.Second, 120, limit.Rule{Name: "b", Algorithm: limit.FixedWindow, Limit: 5, Window: time.Minute}); got != 120 {
+			t.Errorf("a hit renewed the window: %d passed", got)
+		}
+		wantPasses(t, limiter, 3, 50, hourly("phone", 3), hourly("global", 10))
+		wantPasses(t, limiter, 7, 100, hourly("global", 10))
+	})
+}
+
+func TestCountsSurviveAChangeOfRule(t *testing.T) {
+	onBoth(t, func(t *testing.T, limiter *limit.Limiter, _ *limit.Clock) {
+		hit := hourly("rule", 0)
+		for _, algorithm := range []limit.Algorithm{limit.SlidingWindow, limit.FixedWindow, limit.TokenBucket, limit.SlidingWindow, limit.TokenBucket} {
+			hit.Rule.Algorithm, hit.Rule.Limit, hit.Rule.Window = algorithm, hit.Rule.Limit+2, hit.Rule.Window+time.Minute
+			wantPasses(t, limiter, 2, 10, hit)
 		}
 	})
 }
 
-func TestExactUnderContention(t *testing.T) {
-	limiter, _ := newLimiter(t)
+func TestARefundGivesBackOnlyItsOwnCharge(t *testing.T) {
+	onBoth(t, func(t *testing.T, limiter *limit.Limiter, clock *limit.Clock) {
+		for algorithm := range limit.TokenBucket + 1 {
+			one := hourly(algorithm.String(), 10)
+			one.Rule.Algorithm = algorithm
+			ten, four := one, one
+			ten.Cost, four.Cost = 10, 4
+
+			reserved, err := limiter.Allow(t.Context(), ten)
+			testenv.Check(t, err)
+			testenv.Check(t, limiter.Refund(t.Context(), reserved, four))
+			wantPasses(t, limiter, 4, 20, one)
+			testenv.Check(t, limiter.Refund(t.Context(), reserved))
+			testenv.Check(t, limiter.Refund(t.Context(), reserved))
+			wantPasses(t, limiter, 6, 20, one)
+
+			clock.Advance(time.Hour)
+			stale, err := limiter.Allow(t.Context(), ten)
+			testenv.Check(t, err)
+			clock.Advance(time.Hour)
+			wantPasses(t, limiter, 10, 20, one)
+			testenv.Check(t, limiter.Refund(t.Context(), stale))
+			wantPasses(t, limiter, 0, 1, one)
+		}
+	})
+}
+
+func TestBadCallsAreErrors(t *testing.T) {
+	t.Parallel()
+	limiter := connect(t, testenv.Redis(t), limit.Config{})
+	negative := hourly("a", 1)
+	negative.Cost = -1
+	for name, hits := range map[string][]limit.Hit{
+		"a colon": {hourly("a:b", 1)}, "no window": {{Rule: limit.Rule{Name: "a"}}}, "twice": {hourly("a", 1), hourly("a", 1)}, "a negative cost": {negative},
+	} {
+		if decision, err := limiter.Allow(t.Context(), hits...); err == nil || decision.Allowed {
+			t.Errorf("%s: got %+v", name, decision)
+		}
+	}
+}
+
+func TestExactAmongManyCallersOnManyNodes(t *testing.T) {
+	t.Parallel()
+	url := testenv.Redis(t)
 	var passed atomic.Int32
 	var callers sync.WaitGroup
-	for range 100 {
-		callers.Go(func() {
-			passed.Add(int32(len(admit(t, limiter, oneInShared(limit.Window{Rule: "all", Limit: 10, Span: time.Hour}, 1)).Admitted)))
-		})
+	for range 3 {
+		limiter := connect(t, url, limit.Config{})
+		for caller := range 30 {
+			own := hourly("own", 8)
+			own.Value = strconv.Itoa(caller)
+			callers.Go(func() { passed.Add(int32(passes(t, limiter, 10, own, hourly("all", 200)))) })
+		}
 	}
 	callers.Wait()
-	if passed.Load() != 10 {
+	if passed.Load() != 200 {
 		t.Errorf("%d passed", passed.Load())
 	}
 }
 
-func TestRoomComesBackAtTheAdvertisedTimeAndNoSooner(t *testing.T) {
-	limiter, _ := newLimiter(t)
-	window := limit.Window{Rule: "all", Limit: 2, Span: 300 * time.Millisecond}
-	began := time.Now()
-	for range 7 {
-		decision := admit(t, limiter, oneInShared(window, 1))
-		if len(decision.Admitted) == 0 {
-			time.Sleep(decision.RetryAfter)
-			if again := admit(t, limiter, oneInShared(window, 1)); len(again.Admitted) == 0 {
-				t.Fatalf("refused again after %s", decision.RetryAfter)
-			}
-		}
+func TestALimitOfMillionsTakesBoundedMemory(t *testing.T) {
+	t.Parallel()
+	client := testenv.RedisClient(t, testenv.Redis(t))
+	clock := limit.NewClock(client)
+	limiter := clock.New(client, limit.Config{Timeout: time.Minute})
+	defer limiter.Close()
+	for range 5000 {
+		clock.Advance(time.Second)
+		wantPasses(t, limiter, 1, 1, hourly("day", 10_000_000))
 	}
-	if took := time.Since(began); took < 3*window.Span {
-		t.Errorf("7 passed in %s", took)
-	}
-	if decision := admit(t, limiter, oneInShared(window, 3)); !decision.TooCostly {
-		t.Errorf("a cost above the limit got %+v", decision)
-	}
-}
-
-func TestALargeLimitTakesLittleMemoryAndKeysExpire(t *testing.T) {
-	limiter, client := newLimiter(t)
-	for range 2000 {
-		admit(t, limiter, oneInShared(limit.Window{Rule: "all", Limit: 10_000_000, Span: 24 * time.Hour}, 100))
-	}
-	if size := client.StrLen(t.Context(), "limit:sliding:all:").Val(); size == 0 || size > 200 {
+	if size := client.StrLen(t.Context(), "limit:{default}:day:").Val(); size < 20_000 || size > 23_000 {
 		t.Errorf("the window takes %d bytes", size)
 	}
-	for _, key := range client.Keys(t.Context(), "*").Val() {
-		if client.TTL(t.Context(), key).Val() <= 0 {
-			t.Fatalf("%s never expires", key)
-		}
-	}
 }
 
-func TestReservationsFollowOneAnother(t *testing.T) {
-	limiter, _ := newLimiter(t)
-	began := time.Now()
-	for i := range 5 {
-		wait, err := limiter.Reserve(t.Context(), limit.Bucket{Rule: "pace", Rate: 0.05}, 3)
-		testenv.Check(t, err)
-		if start := time.Duration(i) * time.Minute; wait > start || wait < start-time.Since(began) {
-			t.Errorf("reservation %d begins in %s", i, wait)
+func TestOnTheRealClockKeysExpireAndWaitingWorks(t *testing.T) {
+	t.Parallel()
+	url := testenv.Redis(t)
+	limiter, client := connect(t, url, limit.Config{Namespace: "ns"}), testenv.RedisClient(t, url)
+	for algorithm := range limit.LeakyBucket + 1 {
+		hit := limit.Hit{Rule: limit.Rule{Name: algorithm.String(), Algorithm: algorithm, Limit: 1, Window: 100 * time.Millisecond, Burst: 1}, Value: "v"}
+		began := time.Now()
+		for range 4 {
+			testenv.Check(t, limiter.Wait(t.Context(), hit))
 		}
+		if took := time.Since(began); took < 300*time.Millisecond {
+			t.Errorf("%s let four through in %s", algorithm, took)
+		}
+	}
+	wantPasses(t, limiter, 1, 1, hourly("kept", 1))
+	testenv.Eventually(t, "the keys to expire", func() bool {
+		keys := client.Keys(t.Context(), "limit:{ns}:[^:]*").Val()
+		return len(keys) == 1 && keys[0] == "limit:{ns}:kept:"
+	})
+}
+
+func TestCallersWhoLeaveAreNotRedisFailing(t *testing.T) {
+	t.Parallel()
+	limiter := connect(t, testenv.Redis(t), limit.Config{})
+	var callers sync.WaitGroup
+	for i := range 100 {
+		callers.Go(func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*20*time.Microsecond)
+			defer cancel()
+			_, _ = limiter.Allow(ctx, hourly("rule", 1000))
+		})
+	}
+	callers.Wait()
+	if decision, err := limiter.Allow(t.Context(), hourly("rule", 1000)); err != nil || decision.Local {
+		t.Errorf("got %+v, %v", decision, err)
 	}
 }

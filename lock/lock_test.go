@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 // nodes are three servers. A faulty locker reaches them through proxies.
 type nodes struct {
-	direct  []*redis.Client
+	direct  []redis.UniversalClient
 	proxies []*testenv.Proxy
 	sound   *lock.Locker
 	faulty  *lock.Locker

@@ -2,9 +2,8 @@ package outbox
 
 import (
 	"context"
-	"time"
 
-	"github.com/lib/pq"
+	"github.com/volley/volley/internal/pgnotify"
 )
 
 const notifyChannel = "volley_outbox"
@@ -13,18 +12,7 @@ const notifyChannel = "volley_outbox"
 // there may be something to publish. It keeps one connection to the database
 // until ctx ends. It is only a hint: what it misses, the relay's poll finds.
 func Listen(ctx context.Context, databaseURL string) <-chan struct{} {
-	listener := pq.NewListener(databaseURL, time.Second, 5*time.Second, nil)
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	go func() { _ = listener.Listen(notifyChannel) }() // waits for the connection
-
-	wake := make(chan struct{}, 1)
-	go func() {
-		for range listener.Notify {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
-		}
-	}()
-	return wake
+	bell := pgnotify.NewBell()
+	pgnotify.Listen(ctx, databaseURL, notifyChannel, bell.Ring)
+	return bell
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/live"
 )
 
 // Holder is whom a key belongs to. Exactly one of the two is set.
@@ -51,10 +52,11 @@ const selectKeys = `
 	SELECT k.id, merchant_id, operator_id, coalesce(m.name, o.name) AS holder, hint, k.created_at, revoked_at
 	FROM api_keys k LEFT JOIN merchants m ON m.id = merchant_id LEFT JOIN operators o ON o.id = operator_id `
 
-func hash(secret string) []byte {
-	sum := sha256.Sum256([]byte(secret))
-	return sum[:]
-}
+// Hash is all that is stored of a secret.
+type Hash [sha256.Size]byte
+
+// HashOf returns a secret's hash.
+func HashOf(secret string) Hash { return sha256.Sum256([]byte(secret)) }
 
 // Issue makes a key for holder.
 func Issue(ctx context.Context, tx *sqlx.Tx, holder Holder) (NewKey, error) {
@@ -63,8 +65,13 @@ func Issue(ctx context.Context, tx *sqlx.Tx, holder Holder) (NewKey, error) {
 		prefix = "vok_"
 	}
 	id, secret := uuid.Must(uuid.NewV7()), prefix+strings.ToLower(rand.Text() + rand.Text())[:40]
-	_, err := tx.ExecContext(ctx, `INSERT INTO api_keys (id, hash, hint, merchant_id, operator_id) VALUES ($1, $2, $3, $4, $5)`,
-		id, hash(secret), secret[:len(prefix)+4], holder.MerchantID, holder.OperatorID)
+	version, err := live.Bump(ctx, tx, live.Accounts)
+	if err != nil {
+		return NewKey{}, err
+	}
+	hash := HashOf(secret)
+	_, err = tx.ExecContext(ctx, `INSERT INTO api_keys (id, hash, hint, merchant_id, operator_id, version) VALUES ($1, $2, $3, $4, $5, $6)`,
+		id, hash[:], secret[:len(prefix)+4], holder.MerchantID, holder.OperatorID, version)
 	if err != nil {
 		return NewKey{}, err
 	}
@@ -91,21 +98,45 @@ func IssueToOperator(ctx context.Context, tx *sqlx.Tx, name string) (NewKey, err
 // ErrUnknownKey means that a secret is wrong, or revoked.
 var ErrUnknownKey = errors.New("the key is unknown or revoked")
 
-// Authenticate returns the holder of a secret.
-func Authenticate(ctx context.Context, db sqlx.QueryerContext, secret string) (holder Holder, err error) {
-	err = sqlx.GetContext(ctx, db, &holder, `SELECT merchant_id, operator_id FROM api_keys WHERE hash = $1 AND revoked_at IS NULL`, hash(secret))
+// Caller is the holder of a key that works.
+type Caller struct {
+	Holder
+	// Operator is an operator's name.
+	Operator string `db:"operator"`
+}
+
+// Authenticate returns who has the key with a hash.
+func Authenticate(ctx context.Context, db sqlx.QueryerContext, hash Hash) (caller Caller, err error) {
+	err = sqlx.GetContext(ctx, db, &caller, `
+		SELECT merchant_id, operator_id, coalesce((SELECT name FROM operators WHERE id = operator_id), '') AS operator
+		FROM api_keys WHERE hash = $1 AND revoked_at IS NULL`, hash[:])
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrUnknownKey
 	}
-	return holder, err
+	return caller, err
 }
 
-// Revoke ends a key at once and for good.
-func Revoke(ctx context.Context, db sqlx.ExtContext, id uuid.UUID) (Key, error) {
-	if _, err := db.ExecContext(ctx, `UPDATE api_keys SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL`, id); err != nil {
+// Revoke ends a key for good.
+func Revoke(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (Key, error) {
+	version, err := live.Bump(ctx, tx, live.Accounts)
+	if err != nil {
 		return Key{}, err
 	}
-	return get(ctx, db, id)
+	if _, err := tx.ExecContext(ctx, `UPDATE api_keys SET revoked_at = now(), version = $2 WHERE id = $1 AND revoked_at IS NULL`, id, version); err != nil {
+		return Key{}, err
+	}
+	return get(ctx, tx, id)
+}
+
+// ChangedSince returns the keys that were issued or revoked after a version of [live.Accounts].
+func ChangedSince(ctx context.Context, db sqlx.QueryerContext, version int64) ([]Hash, error) {
+	var stored [][]byte
+	err := sqlx.SelectContext(ctx, db, &stored, `SELECT hash FROM api_keys WHERE version > $1`, version)
+	hashes := make([]Hash, len(stored))
+	for i := range stored {
+		hashes[i] = Hash(stored[i])
+	}
+	return hashes, err
 }
 
 func get(ctx context.Context, db sqlx.QueryerContext, id uuid.UUID) (key Key, err error) {

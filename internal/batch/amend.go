@@ -25,7 +25,7 @@ func amend(ctx context.Context, tx *sqlx.Tx, batchID uuid.UUID, number int, deci
 	if len(changes) == 0 {
 		return 0, nil
 	}
-	return len(changes), slice.write(ctx, tx, guard{}, changes)
+	return len(changes), slice.write(ctx, tx, guard{}, changes, spending{})
 }
 
 // amendDead changes those of a batch's messages that are dead, and returns the slices that it touched.

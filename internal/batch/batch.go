@@ -42,7 +42,7 @@ const masked = "******"
 
 // Waiting says why a batch is not moving.
 type Waiting struct {
-	Reason string    `json:"reason" doc:"scheduled, retry, merchant_quota, global_quota, channel_unavailable, limiter_unavailable or ai_unavailable"`
+	Reason string    `json:"reason" doc:"scheduled, retry, daily_quota, merchant_quota, global_quota, channel_unavailable, limiter_unavailable, ai_unavailable, no_worker or no_scheduler"`
 	Until  time.Time `json:"until" doc:"When it will try again"`
 }
 
@@ -78,6 +78,8 @@ type Header struct {
 	Signature     string         `db:"signature"`
 	Total         int            `db:"total"`
 	Sandbox       *bool          `db:"sandbox"`
+	Single        bool           `db:"single"`
+	Reference     string         `db:"reference"`
 	SendAt        *time.Time     `db:"send_at"`
 	ExpiresAt     *time.Time     `db:"expires_at"`
 	WaitingReason string         `db:"waiting_reason"`
@@ -88,11 +90,14 @@ type Header struct {
 	FinishedAt    *time.Time     `db:"finished_at"`
 }
 
-const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
+const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox, single, reference,
 	send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.
 func (h *Header) Expired() bool { return h.ExpiresAt != nil && !time.Now().Before(*h.ExpiresAt) }
+
+// OnSandbox reports whether the batch is known to reach nobody.
+func (h *Header) OnSandbox() bool { return h.Sandbox != nil && *h.Sandbox }
 
 // Scope limits what a caller sees. Its zero value sees nothing.
 type Scope struct {
@@ -141,7 +146,7 @@ func Get(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID)
 // List returns up to limit batches that came before the given one, newest first.
 // uuid.Max starts at the newest.
 func List(ctx context.Context, db sqlx.QueryerContext, scope Scope, before uuid.UUID, limit int) ([]Batch, error) {
-	return selectBatches(ctx, db, scope, `id < $3`, before, limit)
+	return selectBatches(ctx, db, scope, `id < $3 AND NOT single`, before, limit)
 }
 
 // eachState joins format, filled with each state's column and its place from 1.
@@ -175,7 +180,7 @@ func (h *Header) view(counts []int64) Batch {
 	b := Batch{
 		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
 		Text: h.readable(h.Text), Brief: h.readable(h.Brief), Total: h.Total, Counts: map[State]int{},
-		Sandbox: h.Sandbox != nil && *h.Sandbox,
+		Sandbox: h.OnSandbox(),
 		SendAt:  h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
 	}
 	for i, state := range States {

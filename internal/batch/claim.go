@@ -56,20 +56,28 @@ func (h *Header) Claim(ctx context.Context, db *sqlx.DB, lease outbox.Lease) (*H
 // Commit makes changes durable, and then shows them in the slice. It keeps trying
 // through an outage until ctx ends. After an error every later call fails too.
 // Goroutines may call it at once, for different messages.
-func (h *Held) Commit(ctx context.Context, changes []Change) error {
+func (h *Held) Commit(ctx context.Context, changes []Change) error { return h.Spend(ctx, changes, 0) }
+
+// Spend is [Held.Commit] that also takes parts from the merchant's daily quota. If that
+// does not cover them it returns [ErrOverQuota], and all is as it was.
+func (h *Held) Spend(ctx context.Context, changes []Change, parts int) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.broken != nil || len(changes) == 0 {
 		return h.broken
 	}
-	h.broken = persist(ctx, func() error {
+	spend := spending{h.header.MerchantID, h.header.OnSandbox(), h.header.Urgent(), parts}
+	err := persist(ctx, func() error {
 		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Status.State == Dead }) {
-			return h.write(ctx, h.db, h.guard, changes)
+			return h.write(ctx, h.db, h.guard, changes, spend)
 		}
-		return postgres.InTx(ctx, h.db, func(tx *sqlx.Tx) error { return h.write(ctx, tx, h.guard, changes) })
+		return postgres.InTx(ctx, h.db, func(tx *sqlx.Tx) error { return h.write(ctx, tx, h.guard, changes, spend) })
 	})
-	if h.broken != nil {
-		return h.broken
+	if err != nil {
+		if !errors.Is(err, ErrOverQuota) {
+			h.broken = err
+		}
+		return err
 	}
 	h.guard.step++
 	for _, change := range changes {

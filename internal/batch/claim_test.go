@@ -34,6 +34,7 @@ func newFixture(t *testing.T) *fixture {
 		testenv.Check(t, err)
 		b, err := Create(t.Context(), tx, Request{
 			Fields: Fields{Category: Notification, Text: "Hi"}, MerchantID: m.ID, Fingerprint: []byte{1}, Numbers: numbers,
+			Banned: func(sms.Number) bool { return false },
 			List: func([]string) list.Rows {
 				return func(yield func(list.Row, error) bool) {
 					_ = yield(list.Row{Phone: "13800138001"}, nil) && yield(list.Row{Phone: "13800138002"}, nil) && yield(list.Row{Phone: "13800138003"}, nil)
@@ -96,9 +97,23 @@ func TestASliceHasOneHolder(t *testing.T) {
 func TestAWriteThatIsSentTwiceCountsOnce(t *testing.T) {
 	f := newFixture(t)
 	held := f.claim()
-	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0))) // its answer is lost
-	testenv.Check(t, held.Commit(t.Context(), to(Sending, 0)))
+	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0), spending{merchantID: f.header.MerchantID, parts: 2})) // its answer is lost
+	testenv.Check(t, held.Spend(t.Context(), to(Sending, 0), 2))
+	if spent := testenv.Count(t, f.db, `SELECT parts FROM daily_usage`); spent != 2 {
+		t.Errorf("%d parts were spent", spent)
+	}
 	f.wantCounts(Running, map[State]int{Pending: 2, Sending: 1})
+}
+
+func TestAMarkThatTheQuotaDoesNotCoverChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.db.MustExec(`UPDATE merchants SET daily_quota = 20`)
+	held := f.claim()
+	if err := held.Spend(t.Context(), to(Sending, 0, 1), 20); !errors.Is(err, ErrOverQuota) {
+		t.Fatalf("bulk traffic took the part that is kept for login codes: %v", err)
+	}
+	f.wantCounts(Running, map[State]int{Pending: 3})
+	testenv.Check(t, held.Spend(t.Context(), to(Sending, 0), 19))
 }
 
 func TestAWorkerThatWasGivenUpMarksNoMoreAndSettlesWhatItKnows(t *testing.T) {

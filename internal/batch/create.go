@@ -39,6 +39,7 @@ type Request struct {
 	Sandbox     *bool
 	Fingerprint []byte
 	Numbers     *sms.Parser
+	Banned      func(sms.Number) bool
 	List        list.Reader
 }
 
@@ -92,19 +93,37 @@ func (h *Header) delay() time.Duration {
 	return max(time.Until(*h.SendAt), 0)
 }
 
+func (r Request) open() (*Header, template, error) {
+	h, err := r.header()
+	if err != nil {
+		return nil, template{}, err
+	}
+	t, err := r.template()
+	h.Variables = t.variables
+	return h, t, err
+}
+
+func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
+	err := tx.GetContext(ctx, &h.CreatedAt, `
+		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
+			single, reference, fingerprint, send_at, expires_at, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, CASE WHEN $3 = 'finished' THEN now() END)
+		RETURNING created_at`,
+		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
+		h.Single, h.Reference, fingerprint, h.SendAt, h.ExpiresAt)
+	if err != nil {
+		return fmt.Errorf("store the batch: %w", err)
+	}
+	return nil
+}
+
 // Create stores the batch, its recipients and its outbox messages in tx.
 func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
-	h, err := request.header()
+	h, t, err := request.open()
 	if err != nil {
 		return Batch{}, err
 	}
-	t, err := request.template()
-	if err != nil {
-		return Batch{}, err
-	}
-	h.Variables = t.variables
-
-	reader := newIntake(h, request.Numbers, newComposer(t, h.Signature))
+	reader := newIntake(h, request, newComposer(t, h.Signature))
 	if err := reader.store(ctx, tx, request.List(t.variables)); err != nil {
 		return Batch{}, err
 	}
@@ -114,14 +133,8 @@ func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
 	if reader.openSlices == 0 {
 		h.State = Finished
 	}
-	_, err = tx.ExecContext(ctx, `
-		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			fingerprint, send_at, expires_at, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, CASE WHEN $3 = 'finished' THEN now() END)`,
-		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		request.Fingerprint, h.SendAt, h.ExpiresAt)
-	if err != nil {
-		return Batch{}, fmt.Errorf("store the batch: %w", err)
+	if err := h.insert(ctx, tx, request.Fingerprint); err != nil {
+		return Batch{}, err
 	}
 	if err := h.enqueueTurns(ctx, tx, reader.openSlices); err != nil {
 		return Batch{}, err

@@ -27,10 +27,14 @@ const (
 	mostLoadBytes   = 8 << 20
 )
 
+// ErrTooManyRows refuses a list that is longer than [MaxRows].
+var ErrTooManyRows = fault.TooLarge.New("too_many_rows", "the list has more than %d rows: split it", MaxRows)
+
 // intake judges a list's rows and packs them into slices.
 type intake struct {
 	header   *Header
 	numbers  *sms.Parser
+	banned   func(sms.Number) bool
 	composer *Composer
 	seen     seenSet
 	text     []byte
@@ -55,8 +59,8 @@ type load struct {
 	bytes  int
 }
 
-func newIntake(header *Header, numbers *sms.Parser, composer *Composer) *intake {
-	return &intake{header: header, numbers: numbers, composer: composer, seen: newSeenSet()}
+func newIntake(header *Header, request Request, composer *Composer) *intake {
+	return &intake{header: header, numbers: request.Numbers, banned: request.Banned, composer: composer, seen: newSeenSet()}
 }
 
 // store reads the next load while the database takes the last.
@@ -94,7 +98,7 @@ func (in *intake) read(rows list.Rows, emit func(load) error) error {
 		if err != nil {
 			return err
 		} else if in.total == MaxRows {
-			return fault.TooLarge.New("too_many_rows", "the list has more than %d rows: split it", MaxRows)
+			return ErrTooManyRows
 		}
 		if in.total%sliceSize == 0 {
 			if len(current.slices) == loadSlices || current.bytes > mostLoadBytes {
@@ -140,6 +144,8 @@ func (in *intake) judge(row list.Row) Recipient {
 		return skip(ReasonMalformedRow, row.Problem)
 	} else if err != nil {
 		return skip(ReasonInvalidNumber, err.Error())
+	} else if in.banned(phone) {
+		return skip(ReasonBanned, BannedPhone)
 	}
 	length := 0
 	for i, value := range row.Values {

@@ -15,6 +15,7 @@ import (
 type Message struct {
 	ID         string     `json:"id"`
 	BatchID    uuid.UUID  `json:"batch_id"`
+	Reference  string     `json:"reference,omitempty" doc:"The caller's own, for a single message"`
 	Line       int        `json:"line" doc:"The line of the file, or the place in the JSON array, from 1"`
 	Phone      string     `json:"phone" doc:"In E.164, or as it was typed when it is not valid"`
 	State      State      `json:"state" enum:"pending,sending,sent,delivered,undelivered,failed,dead,unknown,skipped"`
@@ -67,7 +68,7 @@ func (v *viewer) get(ctx context.Context, id MessageID) (_ Message, err error) {
 func (v *viewer) view(index int) Message {
 	recipient, status := v.slice.Recipients[index], v.slice.Statuses[index]
 	m := Message{
-		ID: v.slice.MessageID(index), BatchID: v.header.ID, Line: recipient.Line, Phone: recipient.Phone.String(),
+		ID: v.slice.MessageID(index), BatchID: v.header.ID, Reference: v.header.Reference, Line: recipient.Line, Phone: recipient.Phone.String(),
 		State: status.State, Reason: status.Reason, Detail: status.Detail, Attempts: status.Attempts,
 		Channel: status.Channel, CarrierIDs: status.CarrierIDs, UpdatedAt: v.header.CreatedAt,
 	}

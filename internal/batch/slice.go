@@ -2,6 +2,8 @@ package batch
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -115,8 +117,25 @@ type guard struct {
 	step  int
 }
 
-// writeChanges moves the counts, appends to the log and indexes new carrier ids,
-// all or nothing. Under a claim it does so once, however often it is sent: a
+// ErrOverQuota means that the merchant's daily quota does not cover a write, and nothing was written.
+var ErrOverQuota = errors.New("the daily quota is spent")
+
+func quotaError(err error) error {
+	if pq.As(err, "VQ001") != nil { // from spend_daily_quota
+		return ErrOverQuota
+	}
+	return err
+}
+
+// spending is what a write takes from a daily quota.
+type spending struct {
+	merchantID      uuid.UUID
+	sandbox, urgent bool
+	parts           int
+}
+
+// writeChanges moves the counts, appends to the log, indexes new carrier ids and spends
+// the daily quota, all or nothing. Under a claim it does so once, however often it is sent: a
 // repeat finds the step already taken, and says so in its second column.
 var writeChanges = `
 	WITH slice AS (
@@ -130,11 +149,12 @@ var writeChanges = `
 		SELECT $1, unnest($7::int[]), unnest($8::text[]) FROM slice
 	)
 	SELECT EXISTS (SELECT FROM slice),
-		EXISTS (SELECT FROM slices WHERE batch_id = $1 AND number = $2 AND claim = $3 AND step = $4 + 1)`
+		EXISTS (SELECT FROM slices WHERE batch_id = $1 AND number = $2 AND claim = $3 AND step = $4 + 1),
+		(SELECT spend_daily_quota($9, $10, $11, $12) FROM slice WHERE $12::bigint > 0)`
 
 // write stores changes, each for another message, and the dead letters that they
 // call for; with any of those, db has to be a transaction. It leaves s as it was.
-func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Change) error {
+func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Change, spend spending) error {
 	moves := make(pq.Int64Array, len(States))
 	var positions pq.Int64Array
 	var carrierIDs pq.StringArray
@@ -155,11 +175,11 @@ func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Chan
 	}
 
 	var written, writtenBefore bool
-	err := db.QueryRowContext(ctx, writeChanges, s.batchID, s.number, g.claim, g.step, moves, packChanges(changes), positions, carrierIDs).
-		Scan(&written, &writtenBefore)
+	err := db.QueryRowContext(ctx, writeChanges, s.batchID, s.number, g.claim, g.step, moves, packChanges(changes), positions, carrierIDs,
+		spend.merchantID, spend.sandbox, spend.urgent, spend.parts).Scan(&written, &writtenBefore, new(sql.NullInt64))
 	switch {
 	case err != nil:
-		return fmt.Errorf("record message states: %w", err)
+		return fmt.Errorf("record message states: %w", quotaError(err))
 	case !written && !writtenBefore:
 		return ErrClaimLost
 	case written && len(letters) > 0:

@@ -40,6 +40,7 @@ const (
 	ReasonMalformedRow    = "malformed_row"
 	ReasonTooLong         = "too_long"
 	ReasonDuplicate       = "duplicate"
+	ReasonBanned          = "banned"
 	ReasonCapped          = "capped"
 	ReasonExpired         = "expired"
 	ReasonSandboxOnly     = "sandbox_only"
@@ -50,6 +51,12 @@ const (
 	ReasonWorkerLost      = "worker_lost"
 	ReasonAIFailed        = "ai_failed"
 	ReasonDiscarded       = "discarded"
+)
+
+// The details of [ReasonBanned].
+const (
+	BannedPhone    = "the number is banned"
+	BannedMerchant = "the merchant is banned"
 )
 
 // Recipient is a row of the list. It never changes.
@@ -91,6 +98,14 @@ type Status struct {
 func (s Status) To(state State, reason, detail string) Status {
 	s.State, s.Reason, s.Detail, s.NotBefore = state, reason, detail, time.Time{}
 	return s
+}
+
+// Withheld returns the status of a pending message that must not be sent after all.
+func (s Status) Withheld(reason, detail string) Status {
+	if s.Taken != 0 {
+		return s.To(Failed, reason, "only some of its parts were sent")
+	}
+	return s.To(Skipped, reason, detail)
 }
 
 // Change is a new status for the message at an index in its slice.

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,24 +13,16 @@ import (
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/httpapi"
 	"github.com/volley/volley/internal/merchant"
+	"github.com/volley/volley/internal/quota"
 )
 
 // merchantFlags adds the settings' flags to cmd, and fills changes from those that are given.
 func merchantFlags(cmd *cobra.Command, changes *merchant.Changes) *pflag.FlagSet {
 	flags := cmd.Flags()
-	text := func(into **string) func(string) error {
-		return func(value string) error { *into = &value; return nil }
-	}
-	flags.Func("region", "the `country` of numbers without a country code (at first CN)", text(&changes.Region))
-	flags.Func("timezone", "an IANA time `zone`, such as Asia/Shanghai (at first UTC)", text(&changes.Timezone))
-	flags.Func("signature", "the `name` put before texts to mainland China, as 【name】", text(&changes.Signature))
-	flags.Func("daily-quota", "the most `parts` in any 24 hours (at first 1000000)", func(value string) error {
-		quota, err := strconv.ParseInt(value, 10, 64)
-		if changes.DailyQuota = &quota; err != nil {
-			return errors.New("not a whole number")
-		}
-		return nil
-	})
+	flags.Func("region", "the `country` of numbers without a country code (at first CN)", setText(&changes.Region))
+	flags.Func("timezone", "an IANA time `zone`, such as Asia/Shanghai (at first UTC)", setText(&changes.Timezone))
+	flags.Func("signature", "the `name` put before texts to mainland China, as 【name】", setText(&changes.Signature))
+	flags.Func("daily-quota", "the most `parts` a day (at first 1000000)", setNumber(&changes.DailyQuota))
 	return flags
 }
 
@@ -58,7 +50,7 @@ func (a *app) merchantCommand() *cobra.Command {
 	update := command("update MERCHANT", "Change a merchant, by name or id", 1, 1, func(ctx context.Context, args []string) error {
 		return showMerchant(submit[merchant.Merchant](ctx, a.operator(), http.MethodPatch, merchantPath(args[0]), changes))
 	})
-	merchantFlags(update, &changes).Func("name", "a new `name`", func(name string) error { changes.Name = &name; return nil })
+	merchantFlags(update, &changes).Func("name", "a new `name`", setText(&changes.Name))
 	show := command("show MERCHANT", "Show a merchant, by name or id", 1, 1, func(ctx context.Context, args []string) error {
 		return showMerchant(get[merchant.Merchant](ctx, a.operator(), merchantPath(args[0]), nil))
 	})
@@ -81,6 +73,25 @@ func (a *app) describeMerchant(m merchant.Merchant, more ...string) {
 		"Merchant", m.ID.String(), "Name", m.Name, "Region", m.Region, "Time zone", m.Timezone,
 		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature,
 	}, more...)...)
+}
+
+func (a *app) quotaCommand() *cobra.Command {
+	return command("quota [MERCHANT]", "Show today's quota: your own, or as an operator a merchant's", 0, 1, func(ctx context.Context, args []string) error {
+		c, path := a.client(merchantKey), "/v1/quota"
+		if len(args) > 0 {
+			c, path = a.operator(), merchantPath(args[0])+"/quota"
+		}
+		q, err := get[quota.Status](ctx, c, path, nil)
+		if err != nil {
+			return err
+		} else if q.Sandbox {
+			a.note("These are the sandbox's counts, which are kept apart.")
+		}
+		return a.show(q, func() {
+			a.fields("Day", q.Day, "Used", fmt.Sprintf("%d of %d parts", q.Used, q.Limit),
+				"Left", fmt.Sprintf("%d, and %d more for login codes", q.BulkRemaining, q.Remaining-q.BulkRemaining), "Starts again", moment(&q.ResetsAt))
+		})
+	})
 }
 
 func (a *app) keyCommand() *cobra.Command {

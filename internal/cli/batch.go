@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/httpapi"
 )
 
 func limitFlag(cmd *cobra.Command, limit *int) *cobra.Command {
@@ -122,11 +124,25 @@ func (a *app) messageCommand() *cobra.Command {
 	find := command("find PHONE", "List the messages to a number, newest first", 1, 1, func(ctx context.Context, args []string) error {
 		return a.listMessages(ctx, a.reader(), "/v1/messages", url.Values{"phone": {args[0]}}, limit)
 	})
-	return group("message", "Look messages up", show, limitFlag(find, &limit))
+	var one httpapi.MessageRequest
+	send := command("send PHONE --text T --category C", "Send one message, such as a login code", 1, 1, func(ctx context.Context, args []string) error {
+		one.Phone = args[0]
+		m, err := submit[batch.Message](ctx, a.client(merchantKey), http.MethodPost, "/v1/messages", one)
+		if err != nil {
+			return err
+		}
+		return a.show(m, func() { a.describeMessage(m) })
+	})
+	send.Flags().StringVar(&one.Text, "text", "", "the message")
+	send.Flags().StringVar((*string)(&one.Category), "category", "", "verification, notification or marketing")
+	send.Flags().StringVar(&one.Region, "region", "", "where a number without a country code is from (default: the merchant's)")
+	send.Flags().StringVar(&one.Reference, "reference", "", "your own name for it")
+	send.Flags().StringVar(&one.IP, "ip", "", "the end user's address, for the IP rules and bans")
+	return group("message", "Send single messages, and look messages up", send, show, limitFlag(find, &limit))
 }
 
 func (a *app) describeMessage(m batch.Message) {
-	a.fields("Message", m.ID, "Batch", m.BatchID.String(), "Line", strconv.Itoa(m.Line), "Phone", m.Phone, "State", string(m.State),
+	a.fields("Message", m.ID, "Batch", m.BatchID.String(), "Reference", m.Reference, "Line", strconv.Itoa(m.Line), "Phone", m.Phone, "State", string(m.State),
 		"Reason", m.Reason, "Detail", m.Detail, "Text", m.Text, "Parts", strconv.Itoa(m.Parts), "Attempts", strconv.Itoa(m.Attempts),
 		"Retry at", moment(m.RetryAt), "Channel", m.Channel, "Carrier ids", strings.Join(m.CarrierIDs, " "), "Updated", moment(&m.UpdatedAt))
 }

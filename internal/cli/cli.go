@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/caarlos0/env/v11"
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ operator's VOLLEY_OPERATOR_KEY. "volley dev" starts all of it on this machine.`,
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print the API's own object")
 	root.AddCommand(
 		a.sendCommand(), a.batchCommand(), a.messageCommand(), a.dlqCommand(), a.merchantCommand(), a.keyCommand(),
-		a.devCommand(), a.demoCommand(), a.migrateCommand(), a.operatorCommand(),
+		a.ruleCommand(), a.banCommand(), a.quotaCommand(), a.devCommand(), a.demoCommand(), a.migrateCommand(), a.operatorCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -84,6 +85,21 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+// setText and setNumber fill a field that stays nil unless its flag is given.
+func setText(into **string) func(string) error {
+	return func(value string) error { *into = &value; return nil }
+}
+
+func setNumber[T int | int64](into **T) func(string) error {
+	return func(value string) error {
+		number, err := strconv.ParseInt(value, 10, 64)
+		if *into = new(T(number)); err != nil {
+			return errors.New("not a whole number")
+		}
+		return nil
+	}
 }
 
 func (a *app) setting(name string) string { return env.ToMap(a.environ)[name] }

@@ -59,7 +59,7 @@ func seed(ctx context.Context, stack *localstack.Stack) (keys devKeys, err error
 }
 
 func ensureKey(ctx context.Context, tx *sqlx.Tx, secret *string, issue func() (access.NewKey, error)) error {
-	if _, err := access.Authenticate(ctx, tx, *secret); !errors.Is(err, access.ErrUnknownKey) {
+	if _, err := access.Authenticate(ctx, tx, access.HashOf(*secret)); !errors.Is(err, access.ErrUnknownKey) {
 		return err
 	}
 	key, err := issue()

@@ -1,15 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"mime/multipart"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -19,7 +15,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/httpapi"
 )
 
 func (a *app) sendCommand() *cobra.Command {
@@ -27,24 +22,13 @@ func (a *app) sendCommand() *cobra.Command {
 	var idempotencyKey string
 	flags := map[string]*string{}
 	cmd := command("send FILE (--text T | --brief B) --category C", "Send one SMS to each row of a list", 1, 1, func(ctx context.Context, args []string) error {
-		file, err := os.Open(args[0])
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		info, err := file.Stat()
-		if err != nil {
-			return err
-		} else if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a file; save the list as one, so that the upload can be repeated", args[0])
-		}
 		fields := map[string]string{}
 		for flag, value := range flags {
 			fields[strings.ReplaceAll(flag, "-", "_")] = *value
 		}
 
 		c := a.client(merchantKey)
-		b, err := upload(ctx, c, io.NewSectionReader(file, 0, info.Size()), fields, cmp.Or(idempotencyKey, rand.Text()))
+		b, err := upload[batch.Batch](ctx, c, "/v1/batches", args[0], cmp.Or(idempotencyKey, rand.Text()), fields)
 		if err == nil && wait {
 			a.note("Accepted batch %s.", b.ID)
 			b, err = a.await(ctx, c, b)
@@ -72,30 +56,6 @@ func (a *app) sendCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("text", "brief")
 	_ = cmd.MarkFlagRequired("category")
 	return cmd
-}
-
-// upload streams a list to the API as a form.
-func upload(ctx context.Context, c client, list *io.SectionReader, fields map[string]string, idempotencyKey string) (batch.Batch, error) {
-	// Writes to a buffer do not fail.
-	var form bytes.Buffer
-	writer := multipart.NewWriter(&form)
-	for name, value := range fields {
-		_ = writer.WriteField(name, value)
-	}
-	_, _ = writer.CreateFormFile("file", "list")
-	split := form.Len()
-	_ = writer.Close()
-
-	b, err := call[batch.Batch](ctx, c, request{
-		method: http.MethodPost, path: "/v1/batches", idempotencyKey: idempotencyKey, contentType: writer.FormDataContentType(),
-		body: func() io.Reader {
-			return io.MultiReader(bytes.NewReader(form.Bytes()[:split]), io.NewSectionReader(list, 0, list.Size()), bytes.NewReader(form.Bytes()[split:]))
-		},
-	})
-	if problem, refused := errors.AsType[*httpapi.Problem](err); err != nil && c.key != "" && (!refused || problem.Status >= http.StatusInternalServerError) {
-		err = fmt.Errorf("%w\nTo try again with no risk of sending twice, add --idempotency-key %s", err, idempotencyKey)
-	}
-	return b, err
 }
 
 // await follows a batch until it has finished.

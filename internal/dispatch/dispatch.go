@@ -14,21 +14,19 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/jobs"
-	"github.com/volley/volley/limit"
 	"github.com/volley/volley/sms"
 )
 
 // Config is all that a [Dispatcher] works with.
 type Config struct {
-	DB      *sqlx.DB
-	Limiter *limit.Limiter
+	DB     *sqlx.DB
+	Policy *policy.Policy
 	// Channels are in failover order. There is at least one, and the sandbox is never beside another kind.
 	Channels    []sms.Channel
 	Writer      *copywriter.Writer
 	RetryDelays jobs.RetryDelays
-	// GlobalQuota is the parts that all merchants together may send in any minute.
-	GlobalQuota int64
 	Logger      *slog.Logger
 }
 
@@ -44,7 +42,7 @@ type Dispatcher struct {
 func Register(worker *jobs.Worker, config Config) {
 	d := &Dispatcher{Config: config}
 	for _, channel := range config.Channels {
-		d.lines = append(d.lines, newLine(channel, config.Limiter))
+		d.lines = append(d.lines, newLine(channel, config.Policy.Limiter))
 	}
 	jobs.Register(worker, jobs.Handler[batch.Turn]{
 		Work: d.work,
@@ -61,12 +59,13 @@ func Queues() map[string]int {
 	return map[string]int{batch.UrgentQueue: 32, batch.BulkQueue: 2 * batch.MaxTurns}
 }
 
-// Why a batch waits, beside the rule of a quota that is full.
+// Why a batch waits, beside merchant_quota and global_quota for a rule that is full.
 const (
-	waitRetry   = "retry"
-	waitChannel = "channel_unavailable"
-	waitLimiter = "limiter_unavailable"
-	waitAI      = "ai_unavailable"
+	waitRetry      = "retry"
+	waitDailyQuota = "daily_quota"
+	waitChannel    = "channel_unavailable"
+	waitLimiter    = "limiter_unavailable"
+	waitAI         = "ai_unavailable"
 )
 
 // wait is an error that ends a turn which cannot go on just now.
@@ -98,8 +97,8 @@ func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error 
 	}
 	if w, ok := errors.AsType[wait](err); ok {
 		if err = t.showWait(ctx, w); err == nil {
-			// Looking again this soon notices a raised quota, and an expiry.
-			const longestSnooze = 15 * time.Second
+			// Looking again this soon notices a raised limit, a ban and an expiry.
+			const longestSnooze = 5 * time.Second
 			return jobs.Snooze(min(w.length, longestSnooze))
 		}
 	}

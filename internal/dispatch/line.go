@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/limit"
 	"github.com/volley/volley/sms"
 )
@@ -28,6 +29,7 @@ type line struct {
 	channel sms.Channel
 	info    sms.Info
 	limiter *limit.Limiter
+	pace    limit.Rule
 
 	// Bulk turns queue for bulkHead first, so an urgent one has at most one of them before it.
 	head, bulkHead chan struct{}
@@ -42,6 +44,10 @@ type line struct {
 func newLine(channel sms.Channel, limiter *limit.Limiter) *line {
 	return &line{
 		channel: channel, info: channel.Info(), limiter: limiter,
+		pace: limit.Rule{ // over 1,000 seconds, since a rate may have a fraction; any number may queue
+			Name: policy.PaceCounter, Algorithm: limit.LeakyBucket, Shared: true,
+			Limit: max(int64(channel.Info().Rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40,
+		},
 		head: make(chan struct{}, 1), bulkHead: make(chan struct{}, 1), freed: make(chan struct{}, 1),
 	}
 }
@@ -148,12 +154,16 @@ func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
 	for _, m := range group {
 		parts += m.parts
 	}
-	asked := time.Now()
-	delay, err := l.limiter.Reserve(ctx, limit.Bucket{Rule: "channel", Value: l.info.Name, Rate: l.info.Rate}, parts)
-	if err != nil {
-		return slot{}, err
+	for {
+		asked := time.Now()
+		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: l.pace, Value: l.info.Name, Cost: int64(parts)})
+		if err == nil {
+			err = sleep(ctx, decision.Delay+decision.RetryAfter)
+		}
+		if err != nil || decision.Allowed {
+			return slot{asked.Add(decision.Delay + slotTolerance)}, err
+		}
 	}
-	return slot{asked.Add(delay + slotTolerance)}, sleep(ctx, delay)
 }
 
 func sleep(ctx context.Context, length time.Duration) error {

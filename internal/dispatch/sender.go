@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,8 +12,12 @@ import (
 	"github.com/volley/volley/sms"
 )
 
-// maxRebookings keeps a worker that is always late, as beside a distant Redis, from never sending.
-const maxRebookings = 3
+const (
+	// A rule's wait of up to briefWait is sat out in the turn, but for at least gatherWait, so that a group's worth of room gathers.
+	briefWait, gatherWait = 250 * time.Millisecond, 10 * time.Millisecond
+	// maxRebookings keeps a worker that is always late, as beside a distant Redis, from never sending.
+	maxRebookings = 3
+)
 
 // outgoing is a pending message that is due.
 type outgoing struct {
@@ -46,6 +51,12 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		return err
 	}
 
+	if parts := s.nextUnpaid(waiting); t.quotaLeft < int64(parts) && !s.paid(waiting[0]) {
+		if err := t.refreshQuota(ctx, parts); err != nil {
+			return err
+		}
+	}
+
 	// A drain ends the waits at once, and leaves what is in flight to ctx.
 	admitting, stopAdmitting := context.WithCancel(ctx)
 	defer stopAdmitting()
@@ -55,7 +66,13 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 	for len(waiting) > 0 && err == nil {
 		var count int
 		count, err = s.sendGroup(ctx, admitting, recording, waiting)
-		if waiting = waiting[count:]; err == nil && len(waiting) > 0 && t.over() {
+		waiting = waiting[count:]
+		if w, ok := errors.AsType[wait](err); ok && w.reason != "" && w.length <= briefWait {
+			err = sleep(admitting, max(w.length, gatherWait))
+		} else if errors.Is(err, batch.ErrOverQuota) {
+			err = t.refreshQuota(admitting, s.nextUnpaid(waiting))
+		}
+		if err == nil && len(waiting) > 0 && t.over() {
 			err = errTurnOver
 		}
 	}
@@ -114,59 +131,80 @@ func (s *sender) due() (waiting []outgoing, setAside []batch.Change, err error) 
 	return waiting, setAside, nil
 }
 
+// nextUnpaid returns the parts of the first message that has not paid the quotas.
+func (s *sender) nextUnpaid(waiting []outgoing) int {
+	if i := slices.IndexFunc(waiting, func(m outgoing) bool { return !s.paid(m) }); i >= 0 {
+		return waiting[i].parts
+	}
+	return 0
+}
+
 // sendGroup deals with the first of the waiting messages, and returns how many.
 func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []outgoing) (int, error) {
-	v, booked, err := s.admit(admitting, waiting)
+	a, booked, err := s.admit(admitting, waiting)
 	if err != nil {
 		return 0, err
 	}
-	group := v.admitted
-	changes := slices.Grow(v.capped, len(group))
+	group := a.admitted
+	changes := slices.Grow(a.skipped, len(group))
 	for _, m := range group {
 		status := s.slice.Statuses[m.index].To(batch.Sending, "", "")
 		status.Attempts++
 		status.Charged, status.Channel = true, s.line.info.Name
 		changes = append(changes, batch.Change{Index: m.index, Status: status})
 	}
-	if err := s.slice.Commit(recording, changes); err != nil {
+	if err := s.slice.Spend(recording, changes, a.unpaid); err != nil {
 		s.line.free(s.line.weightOf(group), len(group))
+		s.refund(recording, a)
 		return 0, err
 	}
-	if len(group) == 0 {
-		return len(changes), v.full
+	if s.quotaLeft -= int64(a.unpaid); len(group) == 0 {
+		return len(changes), a.held
 	}
 	s.inFlight.Go(func() { s.handOver(ctx, group, booked) })
 	if s.batch.WaitingReason != "" {
 		err = s.batch.SetWaiting(recording, s.DB, "", 0)
 	}
-	return len(changes), errors.Join(v.full, err)
+	return len(changes), cmp.Or(err, a.held)
+}
+
+// refund gives the rules back what was charged for a group that does not go.
+func (s *sender) refund(ctx context.Context, a admission) {
+	if err := s.Policy.Limiter.RefundGroup(context.WithoutCancel(ctx), a.verdict.GroupDecision, 0); err != nil {
+		s.Logger.Warn("a group that was not sent stays charged", "batch", s.batch.ID, "error", err)
+	}
 }
 
 // admit does all the waiting for the next group, and takes its room in the window.
-func (s *sender) admit(ctx context.Context, waiting []outgoing) (v verdict, booked slot, err error) {
+func (s *sender) admit(ctx context.Context, waiting []outgoing) (a admission, booked slot, err error) {
 	leave, err := s.line.enter(ctx, s.batch.Urgent())
 	if err != nil {
-		return v, booked, err
+		return a, booked, err
 	}
 	defer leave()
 	count, err := s.line.awaitRoom(ctx, waiting)
 	if err != nil {
-		return v, booked, err
+		return a, booked, err
 	}
-	if s.batch.Expired() || !s.line.channel.Ready() {
-		return v, booked, errTurnOver
+	if s.closure() != nil || !s.line.channel.Ready() {
+		return a, booked, errTurnOver
 	}
-	if v, err = s.charge(ctx, waiting[:count]); err == nil {
-		booked, err = s.line.awaitSlot(ctx, v.admitted)
+	if a, err = s.screen(ctx, waiting[:count]); err != nil {
+		return a, booked, err
 	}
-	if err != nil {
-		if ctx.Err() == nil {
-			s.Logger.Warn("cannot reach Redis; messages wait", "error", err)
-		}
-		return v, booked, wait{waitLimiter, time.Second}
+	if booked, err = s.line.awaitSlot(ctx, a.admitted); err != nil {
+		s.refund(ctx, a)
+		return a, booked, err
 	}
-	s.line.take(v.admitted)
-	return v, booked, nil
+	s.line.take(a.admitted)
+	return a, booked, nil
+}
+
+// barred reports whether an expiry or a ban has come while a group waited for its slot.
+func (s *sender) barred(messages []sms.Message) bool {
+	bans := s.Policy.Bans()
+	return s.batch.Expired() || bans.Merchant(s.batch.MerchantID) ||
+		s.line.info.Rate > 0 && slices.ContainsFunc(messages, func(m sms.Message) bool { return bans.Phone(m.To) })
 }
 
 // handOver gives a marked group to the channel, unless a slow mark has made that wrong.
@@ -176,7 +214,7 @@ func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot) {
 		status := &s.slice.Statuses[m.index]
 		messages[i] = sms.Message{
 			ID: s.slice.MessageID(m.index), To: s.slice.Recipients[m.index].Phone, Text: m.text,
-			Attempt: status.Attempts, Taken: status.Taken, Reference: byte(s.quotas.firstID) + byte(s.slice.Position(m.index)),
+			Attempt: status.Attempts, Taken: status.Taken, Reference: byte(s.messageKey(m)),
 		}
 	}
 	report := func(results []sms.Result) { s.recorder.report(group, results) }
@@ -185,7 +223,7 @@ func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot) {
 	for try := 0; try < maxRebookings && err == nil && booked.missed(); try++ {
 		booked, err = s.line.awaitSlot(ctx, group)
 	}
-	if err == nil && !s.batch.Expired() {
+	if err == nil && !s.barred(messages) {
 		s.line.channel.Send(ctx, messages, report)
 		return
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/copywriter"
-	"github.com/volley/volley/internal/merchant"
 	"github.com/volley/volley/jobs"
 )
 
@@ -25,11 +24,12 @@ const (
 // turn is one run of a [batch.Turn].
 type turn struct {
 	*Dispatcher
-	job    *jobs.Job[batch.Turn]
-	batch  *batch.Header
-	quotas quotas
-	began  time.Time
-	length time.Duration
+	job   *jobs.Job[batch.Turn]
+	batch *batch.Header
+	// quotaLeft is the parts of the daily quota, as last read and less this turn's own.
+	quotaLeft int64
+	began     time.Time
+	length    time.Duration
 }
 
 func (d *Dispatcher) beginTurn(ctx context.Context, job *jobs.Job[batch.Turn]) (*turn, error) {
@@ -40,14 +40,7 @@ func (d *Dispatcher) beginTurn(ctx context.Context, job *jobs.Job[batch.Turn]) (
 	if err := header.DecideSandbox(ctx, d.DB, d.onSandbox()); err != nil {
 		return nil, err
 	}
-	owner, err := merchant.Get(ctx, d.DB, header.MerchantID)
-	if err != nil {
-		return nil, err
-	}
-	return &turn{
-		Dispatcher: d, job: job, batch: header, quotas: newQuotas(header, owner, d.GlobalQuota),
-		began: time.Now(), length: shortTurn + rand.N(shortTurn),
-	}, nil
+	return &turn{Dispatcher: d, job: job, batch: header, began: time.Now(), length: shortTurn + rand.N(shortTurn)}, nil
 }
 
 func (d *Dispatcher) onSandbox() bool { return d.lines[0].info.Sandbox }
@@ -59,9 +52,10 @@ func (t *turn) over() bool {
 
 // run works on slice after slice. It returns nil when the batch needs this turn no more.
 func (t *turn) run(ctx context.Context) error {
-	if t.closure() == nil {
+	closure := t.closure()
+	if closure == nil {
 		switch {
-		case t.onSandbox() && !*t.batch.Sandbox: // a real batch waits for a real worker
+		case t.onSandbox() && !t.batch.OnSandbox(): // a real batch waits for a real worker
 			return wait{waitChannel, time.Second}
 		case t.batch.Text == "":
 			return t.writeCopy(ctx)
@@ -80,43 +74,40 @@ func (t *turn) run(ctx context.Context) error {
 		} else if slice == nil {
 			return t.idle(ctx)
 		}
-		err = t.workOn(ctx, recording, slice)
+		err = t.workOn(ctx, recording, slice, closure)
 		if releaseErr := slice.Release(recording); releaseErr != nil {
 			return releaseErr
 		} else if err != nil {
 			return err
-		} else if t.over() {
+		} else if t.over() || closure == nil && t.closure() != nil {
 			return errTurnOver
 		}
 	}
 }
 
-func (t *turn) workOn(ctx, recording context.Context, slice *batch.Held) error {
-	closure := t.closure()
+func (t *turn) workOn(ctx, recording context.Context, slice *batch.Held, closure func(batch.Status) batch.Status) error {
 	if closure == nil {
 		return t.send(ctx, recording, slice)
 	}
-	if err := slice.Commit(recording, slice.Each(batch.Pending, closure)); err != nil || t.batch.FaultReason == "" {
+	if err := slice.Commit(recording, slice.Each(batch.Pending, closure)); err != nil || t.batch.Expired() {
 		return err
 	}
-	return errTurnOver // a replay may have lifted the fault
+	return errTurnOver // the cause may have been lifted
 }
 
 // closure returns what becomes of the pending messages of a batch that must send
 // no more, or nil.
 func (t *turn) closure() func(batch.Status) batch.Status {
+	withhold := func(reason, detail string) func(batch.Status) batch.Status {
+		return func(status batch.Status) batch.Status { return status.Withheld(reason, detail) }
+	}
 	switch {
 	case t.batch.Expired():
-		return func(status batch.Status) batch.Status {
-			if status.Taken != 0 {
-				return status.To(batch.Failed, batch.ReasonExpired, "it expired with only some of its parts sent")
-			}
-			return status.To(batch.Skipped, batch.ReasonExpired, "")
-		}
-	case *t.batch.Sandbox && !t.onSandbox():
-		return func(status batch.Status) batch.Status {
-			return status.To(batch.Skipped, batch.ReasonSandboxOnly, "accepted on the sandbox, so never sent on a real channel")
-		}
+		return withhold(batch.ReasonExpired, "")
+	case t.Policy.Bans().Merchant(t.batch.MerchantID):
+		return withhold(batch.ReasonBanned, batch.BannedMerchant)
+	case t.batch.OnSandbox() && !t.onSandbox():
+		return withhold(batch.ReasonSandboxOnly, "accepted on the sandbox, so never sent on a real channel")
 	case t.batch.FaultReason != "":
 		return func(status batch.Status) batch.Status {
 			return status.To(batch.Dead, t.batch.FaultReason, t.batch.FaultDetail)

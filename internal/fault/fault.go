@@ -14,6 +14,7 @@ const (
 	TooLarge
 	NotFound
 	Conflict
+	Forbidden
 )
 
 // Error is a fault with a stable code.

@@ -2,33 +2,16 @@ package httpapi
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/access"
+	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/fault"
-	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/merchant"
-	"github.com/volley/volley/internal/postgres"
+	"github.com/volley/volley/internal/quota"
 )
-
-// creation is a creating call with a small JSON body.
-type creation[Body any] struct {
-	Idempotent
-	Body Body
-}
-
-func create[Body, Out any](ctx context.Context, db *sqlx.DB, route string, input *creation[Body], work func(*sqlx.Tx) (Out, error)) (out Out, err error) {
-	body, err := json.Marshal(input.Body)
-	if err != nil {
-		return out, err
-	}
-	fingerprint := sha256.Sum256(body)
-	return idempotency.Do(ctx, db, input.request(ctx, route, fingerprint[:]), work)
-}
 
 // NewMerchant is a merchant with its first key.
 type NewMerchant struct {
@@ -39,7 +22,7 @@ type NewMerchant struct {
 
 func (s *server) createMerchant(ctx context.Context, input *creation[merchant.Changes]) (NewMerchant, error) {
 	var key access.NewKey // kept out of the stored answer
-	created, err := create(ctx, s.db, "merchants", input, func(tx *sqlx.Tx) (NewMerchant, error) {
+	created, err := create(ctx, s.DB, "merchants", input, func(tx *sqlx.Tx) (NewMerchant, error) {
 		m, err := merchant.Create(ctx, tx, input.Body)
 		if err == nil {
 			key, err = access.Issue(ctx, tx, access.Holder{MerchantID: &m.ID})
@@ -56,7 +39,7 @@ type ByMerchant struct {
 }
 
 func (s *server) getMerchant(ctx context.Context, input *ByMerchant) (merchant.Merchant, error) {
-	return merchant.Find(ctx, s.db, input.Merchant)
+	return merchant.Find(ctx, s.DB, input.Merchant)
 }
 
 type merchantUpdate struct {
@@ -64,20 +47,38 @@ type merchantUpdate struct {
 	Body merchant.Changes
 }
 
-func (s *server) updateMerchant(ctx context.Context, input *merchantUpdate) (m merchant.Merchant, err error) {
-	err = postgres.InTx(ctx, s.db, func(tx *sqlx.Tx) error {
-		if m, err = merchant.Find(ctx, tx, input.Merchant); err == nil {
-			m, err = merchant.Update(ctx, tx, m.ID, input.Body)
-		}
-		return err
-	})
-	return m, err
+func (s *server) updateMerchant(ctx context.Context, input *merchantUpdate) (merchant.Merchant, error) {
+	m, err := merchant.Find(ctx, s.DB, input.Merchant)
+	if err != nil {
+		return m, err
+	}
+	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (merchant.Merchant, error) { return merchant.Update(ctx, tx, m.ID, input.Body) })
+}
+
+func (s *server) getQuota(ctx context.Context, input *ByMerchant) (quota.Status, error) {
+	m, err := merchant.Find(ctx, s.DB, input.Merchant)
+	if err != nil {
+		return quota.Status{}, err
+	}
+	return s.quotaOf(ctx, m.ID)
+}
+
+func (s *server) getOwnQuota(ctx context.Context, _ *struct{}) (quota.Status, error) {
+	return s.quotaOf(ctx, caller(ctx).ID())
+}
+
+func (s *server) quotaOf(ctx context.Context, merchantID uuid.UUID) (quota.Status, error) {
+	sandbox, err := channel.OnSandbox(ctx, s.DB)
+	if err != nil {
+		return quota.Status{}, err
+	}
+	return quota.Get(ctx, s.DB, merchantID, sandbox != nil && *sandbox)
 }
 
 func (s *server) listMerchants(ctx context.Context, paging *Paging) (Page[merchant.Merchant], error) {
 	return pageOf(*paging, uuid.Nil, uuid.Parse, func(m merchant.Merchant) string { return m.ID.String() },
 		func(after uuid.UUID, limit int) ([]merchant.Merchant, error) {
-			return merchant.List(ctx, s.db, after, limit)
+			return merchant.List(ctx, s.DB, after, limit)
 		})
 }
 
@@ -88,8 +89,12 @@ type KeyRequest struct {
 }
 
 func (s *server) createKey(ctx context.Context, input *creation[KeyRequest]) (access.NewKey, error) {
+	if s.RuleApproval && input.Body.Operator != "" && input.Body.Operator != caller(ctx).Operator {
+		return access.NewKey{}, fault.Forbidden.New("forbidden",
+			"while rules need a second operator's approval, another operator's key can only be made with volley operator create")
+	}
 	var key access.NewKey // its secret is kept out of the stored answer
-	created, err := create(ctx, s.db, "keys", input, func(tx *sqlx.Tx) (_ access.Key, err error) {
+	created, err := create(ctx, s.DB, "keys", input, func(tx *sqlx.Tx) (_ access.Key, err error) {
 		key, err = issueKey(ctx, tx, input.Body)
 		return key.Key, err
 	})
@@ -117,7 +122,7 @@ type keysInput struct {
 func (s *server) listKeys(ctx context.Context, input *keysInput) (Page[access.Key], error) {
 	var merchantID *uuid.UUID
 	if input.Merchant != "" {
-		m, err := merchant.Find(ctx, s.db, input.Merchant)
+		m, err := merchant.Find(ctx, s.DB, input.Merchant)
 		if err != nil {
 			return Page[access.Key]{}, err
 		}
@@ -125,7 +130,7 @@ func (s *server) listKeys(ctx context.Context, input *keysInput) (Page[access.Ke
 	}
 	return pageOf(input.Paging, uuid.Nil, uuid.Parse, func(k access.Key) string { return k.ID.String() },
 		func(after uuid.UUID, limit int) ([]access.Key, error) {
-			return access.List(ctx, s.db, merchantID, after, limit)
+			return access.List(ctx, s.DB, merchantID, after, limit)
 		})
 }
 
@@ -134,5 +139,5 @@ func (s *server) revokeKey(ctx context.Context, input *ByID) (access.Key, error)
 	if err != nil {
 		return access.Key{}, err
 	}
-	return access.Revoke(ctx, s.db, id)
+	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (access.Key, error) { return access.Revoke(ctx, tx, id) })
 }

@@ -1,134 +1,18 @@
 package httpapi_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
-	"mime/multipart"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/httpapi"
-	"github.com/volley/volley/internal/postgres"
 	"github.com/volley/volley/internal/testenv"
 )
-
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-// api is the door alone, with no scheduler or worker behind it.
-type api struct {
-	*testing.T
-	db             *sqlx.DB
-	database       *testenv.Proxy
-	url            string
-	operator, shop string // keys
-}
-
-func newAPI(t *testing.T) *api {
-	t.Parallel()
-	db, url := testenv.Database(t)
-	a := &api{T: t, db: db, database: testenv.NewProxy(t, url)}
-	proxied, err := postgres.Open(t.Context(), a.database.URL)
-	testenv.Check(t, err)
-	server := httptest.NewServer(httpapi.New(proxied, testenv.Logger(t)))
-	t.Cleanup(func() { server.Close(); _ = proxied.Close() })
-	a.url = server.URL
-
-	testenv.Check(t, postgres.InTx(t.Context(), db, func(tx *sqlx.Tx) error {
-		key, err := access.IssueToOperator(t.Context(), tx, "root")
-		a.operator = key.Secret
-		return err
-	}))
-	a.shop = a.newMerchant("shop").Secret
-	return a
-}
-
-type reply struct {
-	*testing.T
-	status      int
-	contentType string
-	body        string
-}
-
-// call takes a route such as "GET /v1/batches", and pairs of header and value.
-func (a *api) call(key, route, body string, headers ...string) reply {
-	method, path, _ := strings.Cut(route, " ")
-	request, _ := http.NewRequestWithContext(a.Context(), method, a.url+path, strings.NewReader(body))
-	request.Header.Set("Authorization", "Bearer "+key)
-	request.Header.Set("Content-Type", "application/json")
-	for pair := range slices.Chunk(headers, 2) {
-		request.Header.Set(pair[0], pair[1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return reply{T: a.T, body: err.Error()}
-	}
-	defer response.Body.Close()
-	answer, _ := io.ReadAll(response.Body)
-	return reply{a.T, response.StatusCode, response.Header.Get("Content-Type"), string(answer)}
-}
-
-func decode[T any](r reply, status int) (value T) {
-	r.Helper()
-	if err := json.Unmarshal([]byte(r.body), &value); err != nil || r.status != status {
-		r.Fatalf("got %d %.500s; want %d: %v", r.status, r.body, status, err)
-	}
-	return value
-}
-
-func (r reply) wantProblem(status int, code, words string) {
-	r.Helper()
-	problem := decode[httpapi.Problem](r, status)
-	if problem.Code != code || !strings.Contains(problem.Detail, words) || r.contentType != "application/problem+json" {
-		r.Errorf("got %s %s; want %s that names %q", r.contentType, r.body, code, words)
-	}
-}
-
-func (a *api) newMerchant(name string) httpapi.NewMerchant {
-	return decode[httpapi.NewMerchant](a.call(a.operator, "POST /v1/merchants", fmt.Sprintf(`{"name": %q}`, name)), 201)
-}
-
-// messages follows a list to its end.
-func (a *api) messages(key, path string) (all []batch.Message) {
-	for cursor := ""; ; {
-		page := decode[httpapi.Page[batch.Message]](a.call(key, "GET "+path+cursor, ""), 200)
-		if all = append(all, page.Items...); page.NextCursor == nil {
-			return all
-		}
-		cursor = "&cursor=" + *page.NextCursor
-	}
-}
-
-// form returns a body and its Content-Type header, for pairs of field and value.
-func form(fields ...string) (body string, header []string) {
-	var buffer bytes.Buffer
-	writer := multipart.NewWriter(&buffer)
-	for pair := range slices.Chunk(fields, 2) {
-		_ = writer.WriteField(pair[0], pair[1])
-	}
-	_ = writer.Close()
-	return buffer.String(), []string{"Content-Type", writer.FormDataContentType()}
-}
-
-func recipients(count int) string {
-	var rows []string
-	for i := range count {
-		rows = append(rows, fmt.Sprintf(`{"phone": "%d", "vars": {"name": "N%d"}}`, 13800000000+i, i))
-	}
-	return `"recipients": [` + strings.Join(rows, ",") + `]`
-}
-
-const greeting = `"category": "notification", "text": "Hi {{name}}"`
 
 func TestBadRowsAreSkippedWithTheirLines(t *testing.T) {
 	a := newAPI(t)
@@ -275,10 +159,10 @@ func TestWhoMayCallWhat(t *testing.T) {
 			if strings.HasPrefix(path, "/v1/messages") {
 				id += ".1"
 			}
-			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", id, "{merchant}", "shop").Replace(path)
+			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", id, "{merchant}", "shop", "{name}", "admin", "{version}", "1").Replace(path)
 			a.call("", route, "{}").wantProblem(401, "unauthorized", "key")
 			switch {
-			case !strings.HasPrefix(path, "/v1/batches") && !strings.HasPrefix(path, "/v1/messages"):
+			case !strings.HasPrefix(path, "/v1/batches") && !strings.HasPrefix(path, "/v1/messages") && path != "/v1/quota":
 				a.call(rival, route, "{}").wantProblem(403, "forbidden", "operator")
 			case strings.Contains(path, "{id}"):
 				a.call(rival, route, "").wantProblem(404, "not_found", "no such")

@@ -3,8 +3,8 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
@@ -12,40 +12,39 @@ import (
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/idempotency"
-	"github.com/volley/volley/internal/merchant"
+	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/rule"
 	"github.com/volley/volley/sms"
 )
 
 // concurrentLongLists bounds the memory and the connections that storing lists takes.
 const concurrentLongLists = 2
 
-// Idempotent is the part of a request that every creating call takes.
-type Idempotent struct {
-	Key string `header:"Idempotency-Key" maxLength:"255" doc:"A repeat with the same key, within 7 days, gets the first answer"`
-}
+var batchShape = shape{list: "recipients", fields: []string{"category", "text", "brief", "region", "send_at", "expires_at"}}
 
-func (i Idempotent) request(ctx context.Context, route string, fingerprint []byte) idempotency.Request {
-	return idempotency.Request{Caller: caller(ctx).ID(), Route: route, Key: i.Key, Fingerprint: fingerprint}
-}
+// The two forms of a batch's body, for the API's description only.
+type (
+	jsonBatch struct {
+		batch.Fields
+		Recipients []jsonRecipient `json:"recipients" maxItems:"5000000"`
+	}
+	jsonRecipient struct {
+		Phone string            `json:"phone"`
+		Vars  map[string]string `json:"vars,omitempty"`
+	}
+	formBatch struct {
+		batch.Fields
+		FileFields
+	}
+)
 
-type batchInput struct {
-	Idempotent
-	call huma.Context
-}
-
-// Resolve keeps the call, so that the handler can stream its body.
-func (b *batchInput) Resolve(call huma.Context) []error {
-	b.call = call
-	return nil
-}
-
-func (s *server) createBatch(ctx context.Context, input *batchInput) (batch.Batch, error) {
-	upload, err := receive(input.call)
+func (s *server) createBatch(ctx context.Context, input *Idempotent) (batch.Batch, error) {
+	upload, err := receive(visitOf(ctx).call, batchShape)
 	if err != nil {
 		return batch.Batch{}, err
 	}
 	defer upload.close()
-	request, err := s.batchRequest(ctx, upload)
+	request, err := s.uploadedBatch(ctx, upload)
 	if err != nil {
 		return batch.Batch{}, err
 	}
@@ -58,7 +57,9 @@ func (s *server) createBatch(ctx context.Context, input *batchInput) (batch.Batc
 			return batch.Batch{}, ctx.Err()
 		}
 	}
-	return idempotency.Do(ctx, s.db, input.request(ctx, "batches", request.Fingerprint), func(tx *sqlx.Tx) (batch.Batch, error) {
+	once := input.request(ctx, "batches", request.Fingerprint)
+	once.OneAtATime = true
+	return idempotency.Do(ctx, s.DB, once, func(tx *sqlx.Tx) (batch.Batch, error) {
 		if input.Key == "" {
 			if err := batch.RefuseRepeat(ctx, tx, request.MerchantID, request.Fingerprint); err != nil {
 				return batch.Batch{}, err
@@ -68,23 +69,42 @@ func (s *server) createBatch(ctx context.Context, input *batchInput) (batch.Batc
 	})
 }
 
-func (s *server) batchRequest(ctx context.Context, upload *upload) (request batch.Request, err error) {
-	sender, err := merchant.Get(ctx, s.db, caller(ctx).ID())
+func (s *server) uploadedBatch(ctx context.Context, u *upload) (batch.Request, error) {
+	sendAt, sendErr := u.time("send_at")
+	expiresAt, expiryErr := u.time("expires_at")
+	if err := cmp.Or(sendErr, expiryErr); err != nil {
+		return batch.Request{}, err
+	}
+	request, err := s.batchRequest(ctx, batch.Fields{
+		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
+		SendAt: sendAt, ExpiresAt: expiresAt,
+	})
 	if err != nil {
 		return request, err
 	}
-	request = batch.Request{MerchantID: sender.ID, Signature: sender.Signature}
-	if request.Fields, err = upload.batchFields(); err != nil {
+	if request.Fingerprint, err = u.fingerprint(); err != nil {
 		return request, err
 	}
-	if request.Numbers, err = numberParser(cmp.Or(request.Region, sender.Region)); err != nil {
-		return request, err
+	request.List = u.reader(request.Numbers)
+	request.Sandbox, err = channel.OnSandbox(ctx, s.DB)
+	return request, err
+}
+
+// batchRequest adds what follows from the caller. It runs no SQL.
+func (s *server) batchRequest(ctx context.Context, fields batch.Fields) (batch.Request, error) {
+	sender, err := s.Directory.Merchant(ctx, caller(ctx).ID())
+	if err != nil {
+		return batch.Request{}, err
 	}
-	if request.Fingerprint, err = upload.fingerprint(); err != nil {
-		return request, err
-	}
-	request.List = upload.reader(request.Numbers)
-	request.Sandbox, err = channel.OnSandbox(ctx, s.db)
+	bans := s.Policy.Bans()
+	request := batch.Request{Fields: fields, MerchantID: sender.ID, Signature: sender.Signature, Banned: func(number sms.Number) bool {
+		banned := bans.Phone(number)
+		if banned {
+			s.Policy.Tally.Add(rule.Bans, false, 1)
+		}
+		return banned
+	}}
+	request.Numbers, err = numberParser(cmp.Or(fields.Region, sender.Region))
 	return request, err
 }
 
@@ -101,12 +121,18 @@ func (s *server) getBatch(ctx context.Context, input *ByID) (batch.Batch, error)
 	if err != nil {
 		return batch.Batch{}, err
 	}
-	return batch.Get(ctx, s.db, scope(ctx), id)
+	b, err := batch.Get(ctx, s.DB, scope(ctx), id)
+	for _, role := range [...]node.Role{node.Worker, node.Scheduler} {
+		if b.State == batch.Running && s.Roster.Count(role) == 0 {
+			b.Waiting = &batch.Waiting{Reason: "no_" + string(role), Until: time.Now().UTC()}
+		}
+	}
+	return b, err
 }
 
 func (s *server) listBatches(ctx context.Context, paging *Paging) (Page[batch.Batch], error) {
 	return pageOf(*paging, uuid.Max, uuid.Parse, func(b batch.Batch) string { return b.ID.String() },
 		func(before uuid.UUID, limit int) ([]batch.Batch, error) {
-			return batch.List(ctx, s.db, scope(ctx), before, limit)
+			return batch.List(ctx, s.DB, scope(ctx), before, limit)
 		})
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/fault"
-	"github.com/volley/volley/internal/merchant"
 	"github.com/volley/volley/sms"
 )
 
@@ -27,7 +26,7 @@ func (s *server) listMessages(ctx context.Context, input *messagesInput) (Page[b
 		return Page[batch.Message]{}, err
 	}
 	return messagePage(input.Paging, batch.MessageID{Position: -1}, func(after batch.MessageID, limit int) ([]batch.Message, error) {
-		return batch.Messages(ctx, s.db, scope(ctx), batch.MessageID{Batch: id, Position: after.Position + 1}, input.State, limit)
+		return batch.Messages(ctx, s.DB, scope(ctx), batch.MessageID{Batch: id, Position: after.Position + 1}, input.State, limit)
 	})
 }
 
@@ -36,7 +35,7 @@ func (s *server) getMessage(ctx context.Context, input *ByID) (batch.Message, er
 	if err != nil {
 		return batch.Message{}, err
 	}
-	messages, err := batch.GetMessages(ctx, s.db, scope(ctx), id)
+	messages, err := batch.GetMessages(ctx, s.DB, scope(ctx), id)
 	if err != nil {
 		return batch.Message{}, err
 	}
@@ -54,13 +53,13 @@ func (s *server) findMessages(ctx context.Context, input *findInput) (Page[batch
 		if (input.Phone == "") == (input.CarrierID == "") {
 			return nil, fault.Invalid.New("invalid_request", "give either phone or carrier_id")
 		} else if input.CarrierID != "" {
-			return batch.FindByCarrierID(ctx, s.db, scope(ctx), input.CarrierID, before, limit)
+			return batch.FindByCarrierID(ctx, s.DB, scope(ctx), input.CarrierID, before, limit)
 		}
 		phone, err := s.parsePhone(ctx, input.Phone)
 		if err != nil {
 			return nil, err
 		}
-		return batch.FindByPhone(ctx, s.db, scope(ctx), phone, before, limit)
+		return batch.FindByPhone(ctx, s.DB, scope(ctx), phone, before, limit)
 	})
 }
 
@@ -69,7 +68,7 @@ func (s *server) findMessages(ctx context.Context, input *findInput) (Page[batch
 func (s *server) parsePhone(ctx context.Context, text string) (sms.Number, error) {
 	region, international := "CN", text[0] == ' '
 	if id := caller(ctx).MerchantID; id != nil {
-		owner, err := merchant.Get(ctx, s.db, *id)
+		owner, err := s.Directory.Merchant(ctx, *id)
 		if err != nil {
 			return 0, err
 		}

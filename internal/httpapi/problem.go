@@ -23,6 +23,7 @@ type Problem struct {
 	Status int    `json:"status"`
 	Code   string `json:"code" doc:"A stable name for the cause"`
 	Detail string `json:"detail" doc:"The cause, and what to do about it"`
+	Rule   string `json:"rule,omitempty" doc:"The rule that refused"`
 }
 
 func newProblem(status int, code, detail string) *Problem {
@@ -65,6 +66,7 @@ var faultStatuses = map[fault.Kind]int{
 	fault.TooLarge:  http.StatusRequestEntityTooLarge,
 	fault.NotFound:  http.StatusNotFound,
 	fault.Conflict:  http.StatusConflict,
+	fault.Forbidden: http.StatusForbidden,
 }
 
 // problemFor shows the caller its own faults, and keeps ours for the log.
@@ -79,7 +81,7 @@ func (s *server) problemFor(ctx context.Context, err error, path string) *Proble
 		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")
 	}
 	if ctx.Err() == nil {
-		s.logger.Error("a request failed", "route", path, "error", err)
+		s.Logger.Error("a request failed", "route", path, "error", err)
 	}
 	if ctx.Err() != nil || postgres.IsOutage(err) {
 		return newProblem(http.StatusServiceUnavailable, "unavailable", "the database did not answer; try again, with the same Idempotency-Key")
@@ -92,6 +94,6 @@ func (s *server) refuse(ctx huma.Context, problem *Problem) {
 	ctx.SetHeader("Content-Type", problemType)
 	ctx.SetStatus(problem.Status)
 	if err := json.NewEncoder(ctx.BodyWriter()).Encode(problem); err != nil {
-		s.logger.Debug("the caller left before its answer", "error", err)
+		s.Logger.Debug("the caller left before its answer", "error", err)
 	}
 }

@@ -5,30 +5,59 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/netip"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/jmoiron/sqlx"
+	"golang.org/x/time/rate"
 
 	"github.com/volley/volley/internal/deadletter"
+	"github.com/volley/volley/internal/directory"
+	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/policy"
+	"github.com/volley/volley/internal/rule"
 )
 
+// Config is all that the API works with.
+type Config struct {
+	DB        *sqlx.DB
+	Policy    *policy.Policy
+	Directory *directory.Directory
+	Roster    *node.Roster
+	// TrustedProxies are those whose X-Forwarded-For is believed.
+	TrustedProxies []netip.Prefix
+	// NodeRate is the most requests a second that this process looks at.
+	NodeRate int
+	// RuleApproval makes each change to a rule wait for a second operator.
+	RuleApproval bool
+	Logger       *slog.Logger
+}
+
 type server struct {
+	Config
 	api         huma.API
-	db          *sqlx.DB
 	deadLetters deadletter.Queue
-	logger      *slog.Logger
+	nodeBucket  *rate.Limiter
+	// limitable are the routes that a rule may name.
+	limitable []string
 	// longLists holds a token for each long list that is being stored.
 	longLists chan struct{}
 }
 
 func (s *server) routes() {
-	const get, post, patch = http.MethodGet, http.MethodPost, http.MethodPatch
+	const get, post, patch, del = http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete
 
 	route(s, merchants, post, "/v1/batches", http.StatusAccepted, "Send a batch", s.createBatch)
 	route(s, anyKey, get, "/v1/batches", http.StatusOK, "List batches", s.listBatches)
 	route(s, anyKey, get, "/v1/batches/{id}", http.StatusOK, "Get a batch", s.getBatch)
 	route(s, anyKey, get, "/v1/batches/{id}/messages", http.StatusOK, "List the messages of a batch", s.listMessages)
+	route(s, merchants, post, "/v1/messages", http.StatusAccepted, "Send one message", s.createMessage)
+	route(s, merchants, get, "/v1/quota", http.StatusOK, "Get today's quota", s.getOwnQuota)
 	route(s, anyKey, get, "/v1/messages", http.StatusOK, "Find messages", s.findMessages)
 	route(s, anyKey, get, "/v1/messages/{id}", http.StatusOK, "Get a message", s.getMessage)
 
@@ -36,9 +65,26 @@ func (s *server) routes() {
 	route(s, operators, get, "/v1/merchants", http.StatusOK, "List merchants", s.listMerchants)
 	route(s, operators, get, "/v1/merchants/{merchant}", http.StatusOK, "Get a merchant", s.getMerchant)
 	route(s, operators, patch, "/v1/merchants/{merchant}", http.StatusOK, "Change a merchant", s.updateMerchant)
+	route(s, operators, get, "/v1/merchants/{merchant}/quota", http.StatusOK, "Get a merchant's quota for today", s.getQuota)
 	route(s, operators, post, "/v1/keys", http.StatusCreated, "Create a key", s.createKey)
 	route(s, operators, get, "/v1/keys", http.StatusOK, "List keys", s.listKeys)
 	route(s, operators, post, "/v1/keys/{id}/revoke", http.StatusOK, "Revoke a key", s.revokeKey)
+
+	route(s, operators, post, "/v1/rules", http.StatusCreated, "Create a rule", s.createRule)
+	route(s, operators, get, "/v1/rules", http.StatusOK, "List rules", s.listRules)
+	route(s, operators, get, "/v1/rules/{name}", http.StatusOK, "Get a rule", s.getRule)
+	route(s, operators, patch, "/v1/rules/{name}", http.StatusOK, "Change a rule", s.updateRule)
+	route(s, operators, del, "/v1/rules/{name}", http.StatusOK, "Delete a rule", s.deleteRule)
+	route(s, operators, get, "/v1/rules/{name}/versions", http.StatusOK, "List a rule's versions", s.listVersions)
+	route(s, operators, post, "/v1/rules/{name}/rollback", http.StatusOK, "Go back to an earlier version", s.rollBackRule)
+	route(s, operators, post, "/v1/rules/{name}/versions/{version}/approve", http.StatusOK, "Approve a change", s.decideRule(rule.Applied))
+	route(s, operators, post, "/v1/rules/{name}/versions/{version}/reject", http.StatusOK, "Reject a change", s.decideRule(rule.Rejected))
+	route(s, operators, get, "/v1/refusals", http.StatusOK, "Count refusals by rule and day", s.listRefusals)
+
+	route(s, operators, post, "/v1/bans", http.StatusCreated, "Ban a phone, an address or a merchant", s.createBan)
+	route(s, operators, post, "/v1/bans/import", http.StatusOK, "Ban many", s.importBans)
+	route(s, operators, get, "/v1/bans", http.StatusOK, "List the bans in force", s.listBans)
+	route(s, operators, del, "/v1/bans/{id}", http.StatusOK, "Lift a ban", s.liftBan)
 
 	route(s, operators, get, "/v1/dead-letters", http.StatusOK, "List dead letters", s.listDeadLetters)
 	route(s, operators, get, "/v1/dead-letters/causes", http.StatusOK, "Count dead letters by cause", s.listCauses)
@@ -48,42 +94,72 @@ func (s *server) routes() {
 }
 
 // New returns the API, with /openapi.json.
-func New(db *sqlx.DB, logger *slog.Logger) http.Handler {
+func New(settings Config) http.Handler {
 	useProblems()
 	config := huma.DefaultConfig("Volley", "1")
 	config.Info.Description = "Batch SMS that accounts for every recipient."
 	// No page that loads scripts from elsewhere, and no $schema link in the answers.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.RejectUnknownQueryParameters = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
 
 	mux := http.NewServeMux()
 	s := &server{
-		api: humago.New(mux, config), db: db, deadLetters: deadletter.Queue{DB: db}, logger: logger,
+		Config: settings, api: humago.New(mux, config), deadLetters: deadletter.Queue{DB: settings.DB},
+		nodeBucket: rate.NewLimiter(rate.Limit(settings.NodeRate), settings.NodeRate), limitable: slices.Clone(groupRoutes),
 		longLists: make(chan struct{}, concurrentLongLists),
 	}
 	s.routes()
 	// Set afterwards, or huma would read the body into memory.
-	config.Paths["/v1/batches"].Post.RequestBody = describeUpload(config.Components.Schemas)
+	config.Paths["/v1/batches"].Post.RequestBody = describeUpload[jsonBatch, formBatch](config.Components.Schemas)
+	config.Paths["/v1/bans/import"].Post.RequestBody = describeUpload[jsonBans, formBans](config.Components.Schemas)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.refuse(humago.NewContext(nil, r, w), newProblem(http.StatusNotFound, "no_route", "there is no such call; /openapi.json lists them"))
 	})
 	return mux
 }
 
+// schemaName puts its package before a name that needs it, as in RuleChanges and MerchantChanges.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, from := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
+	if t.PkgPath() == "" || from == "httpapi" || strings.Contains(strings.ToLower(name), from) {
+		return name
+	}
+	return strings.ToUpper(from[:1]) + from[1:] + name
+}
+
 type answer[T any] struct{ Body T }
 
-// route registers a handler behind the key check, and turns its errors into problems.
+// route registers a handler behind the interceptor, and turns its errors into problems.
 func route[In, Out any](s *server, who audience, method, path string, status int, summary string, handle func(context.Context, *In) (Out, error)) {
+	name := method + " " + path
+	if who != operators {
+		s.limitable = append(s.limitable, name)
+	}
 	huma.Register(s.api, huma.Operation{
 		OperationID: huma.GenerateOperationID(method, path, new(Out)), Method: method, Path: path, DefaultStatus: status,
-		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{s.admit(who)},
+		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{s.intercept(who, name)},
 	}, func(ctx context.Context, input *In) (*answer[Out], error) {
 		body, err := handle(ctx, input)
 		if err != nil {
 			return nil, s.problemFor(ctx, err, path)
 		}
+		if who == operators && method != http.MethodGet {
+			s.catchUp(ctx)
+		}
 		return &answer[Out]{body}, nil
 	})
+}
+
+// catchUp makes an operator's change hold on this node before it is answered. If that
+// fails, the change stands all the same, and the next poll brings it.
+func (s *server) catchUp(ctx context.Context) {
+	if s.Policy != nil {
+		_, _ = s.Policy.Sync(ctx), s.Directory.Sync(ctx)
+	}
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/sms"
@@ -26,21 +25,28 @@ import (
 
 const maxFieldBytes = 64 << 10
 
-var (
-	batchFieldNames = []string{"category", "text", "brief", "region", "send_at", "expires_at"}
-	fileFieldNames  = append([]string{"encoding", "phone_column"}, batchFieldNames...)
-)
+// shape is what a call takes beside its list.
+type shape struct {
+	// list names the array in JSON.
+	list   string
+	fields []string
+}
 
-// upload is the body of a batch, received whole. The list waits in a spool, so
+func (s shape) fileFields() []string {
+	return append([]string{"encoding", "phone_column"}, s.fields...)
+}
+
+// upload is a body with a list, received whole. The list waits in a spool, so
 // the fields may come before it or after, and a slow sender holds no transaction open.
 type upload struct {
 	spool
+	shape  shape
 	fields map[string]string
 	list   *io.SectionReader
 	isFile bool
 }
 
-func receive(call huma.Context) (*upload, error) {
+func receive(call huma.Context, shape shape) (*upload, error) {
 	mediaType, parameters, _ := mime.ParseMediaType(call.Header("Content-Type"))
 	if strings.HasPrefix(mediaType, "text/") && mediaType != "text/plain" {
 		return nil, newProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "send JSON, or multipart/form-data with the list as the field file")
@@ -49,7 +55,7 @@ func receive(call huma.Context) (*upload, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &upload{fields: map[string]string{}, isFile: mediaType == "multipart/form-data"}
+	u := &upload{shape: shape, fields: map[string]string{}, isFile: mediaType == "multipart/form-data"}
 	if u.isFile {
 		err = u.receiveForm(multipart.NewReader(body, parameters["boundary"]))
 	} else {
@@ -63,21 +69,21 @@ func receive(call huma.Context) (*upload, error) {
 }
 
 func (u *upload) receiveJSON(body io.Reader) error {
-	envelope, err := list.ScanJSON(io.TeeReader(body, &u.spool), "recipients")
+	envelope, err := list.ScanJSON(io.TeeReader(body, &u.spool), u.shape.list)
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(envelope.Fields)) {
 		var value string
 		notText := json.Unmarshal(envelope.Fields[name], &value)
-		if err := u.setField(name, value, batchFieldNames); err != nil {
+		if err := u.setField(name, value, u.shape.fields); err != nil {
 			return err
 		} else if notText != nil {
 			return fault.Invalid.New("invalid_request", "%s must be a string", name)
 		}
 	}
 	if envelope.Start == envelope.End {
-		return fault.Invalid.New("no_recipients", "give the list as recipients, or upload it as multipart/form-data")
+		return fault.Invalid.New("no_recipients", "give the list as %s, or upload it as multipart/form-data", u.shape.list)
 	}
 	u.list = u.section(envelope.Start, envelope.End)
 	return nil
@@ -107,7 +113,7 @@ func (u *upload) receiveForm(form *multipart.Reader) error {
 func (u *upload) receivePart(part *multipart.Part) error {
 	if part.FormName() == "file" {
 		if u.list != nil {
-			return fault.Invalid.New("invalid_request", "a batch takes one file")
+			return fault.Invalid.New("invalid_request", "the call takes one file")
 		}
 		size, err := io.Copy(&u.spool, part)
 		u.list = u.section(0, size)
@@ -117,14 +123,14 @@ func (u *upload) receivePart(part *multipart.Part) error {
 	if _, err := value.ReadFrom(io.LimitReader(part, maxFieldBytes+1)); err != nil {
 		return err
 	}
-	return u.setField(part.FormName(), value.String(), fileFieldNames)
+	return u.setField(part.FormName(), value.String(), u.shape.fileFields())
 }
 
 func (u *upload) setField(name, value string, known []string) error {
 	_, repeated := u.fields[name]
 	switch {
 	case !slices.Contains(known, name):
-		return fault.Invalid.New("invalid_request", "unknown field %.50q: beside the list, a batch takes %s", name, strings.Join(known, ", "))
+		return fault.Invalid.New("invalid_request", "unknown field %.50q: beside the list, the call takes %s", name, strings.Join(known, ", "))
 	case repeated:
 		return fault.Invalid.New("invalid_request", "%s is given twice", name)
 	case len(value) > maxFieldBytes:
@@ -134,27 +140,22 @@ func (u *upload) setField(name, value string, known []string) error {
 	return nil
 }
 
-func (u *upload) batchFields() (batch.Fields, error) {
-	fields := batch.Fields{
-		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
+// time returns a field that holds one, or nil.
+func (u *upload) time(name string) (*time.Time, error) {
+	if u.fields[name] == "" {
+		return nil, nil
 	}
-	for name, into := range map[string]**time.Time{"send_at": &fields.SendAt, "expires_at": &fields.ExpiresAt} {
-		if u.fields[name] == "" {
-			continue
-		}
-		moment, err := time.Parse(time.RFC3339, u.fields[name])
-		if err != nil {
-			return fields, fault.Invalid.New("invalid_time", "%s must be a time with its zone, such as 2030-01-31T09:00:00+08:00", name)
-		}
-		*into = new(moment.UTC())
+	moment, err := time.Parse(time.RFC3339, u.fields[name])
+	if err != nil {
+		return nil, fault.Invalid.New("invalid_time", "%s must be a time with its zone, such as 2030-01-31T09:00:00+08:00", name)
 	}
-	return fields, nil
+	return new(moment.UTC()), nil
 }
 
 // fingerprint is the same for the same fields and list, in whatever order or wrapping they came.
 func (u *upload) fingerprint() ([]byte, error) {
 	hash := sha256.New()
-	for _, name := range fileFieldNames {
+	for _, name := range u.shape.fileFields() {
 		if value := u.fields[name]; value != "" {
 			_, _ = fmt.Fprintf(hash, "%s=%q\n", name, value)
 		}
@@ -172,27 +173,16 @@ func (u *upload) reader(numbers *sms.Parser) list.Reader {
 	return list.JSON(u.openList())
 }
 
-// The two forms of the body, for the API's description only.
-type (
-	jsonBatch struct {
-		batch.Fields
-		Recipients []jsonRecipient `json:"recipients" maxItems:"5000000"`
-	}
-	jsonRecipient struct {
-		Phone string            `json:"phone"`
-		Vars  map[string]string `json:"vars,omitempty"`
-	}
-	formBatch struct {
-		batch.Fields
-		File        string `json:"file" format:"binary" doc:"CSV, TSV, or a number on each line"`
-		Encoding    string `json:"encoding,omitempty" doc:"The file's, such as gb18030. The default is UTF-8."`
-		PhoneColumn string `json:"phone_column,omitempty" doc:"The header of the numbers, where that is not clear"`
-	}
-)
+// FileFields come with a file. They are for the API's description only.
+type FileFields struct {
+	File        string `json:"file" format:"binary" doc:"CSV, TSV, or a value on each line"`
+	Encoding    string `json:"encoding,omitempty" doc:"The file's, such as gb18030. The default is UTF-8."`
+	PhoneColumn string `json:"phone_column,omitempty" doc:"The header of the numbers, where that is not clear"`
+}
 
-func describeUpload(schemas huma.Registry) *huma.RequestBody {
+func describeUpload[JSON, Form any](schemas huma.Registry) *huma.RequestBody {
 	return &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
-		"application/json":    {Schema: schemas.Schema(reflect.TypeFor[jsonBatch](), true, "")},
-		"multipart/form-data": {Schema: schemas.Schema(reflect.TypeFor[formBatch](), true, "")},
+		"application/json":    {Schema: schemas.Schema(reflect.TypeFor[JSON](), true, "")},
+		"multipart/form-data": {Schema: schemas.Schema(reflect.TypeFor[Form](), true, "")},
 	}}
 }

@@ -27,13 +27,15 @@ type Request struct {
 	Key string
 	// Fingerprint is a hash of what is asked.
 	Fingerprint []byte
+	// OneAtATime makes requests with one fingerprint take turns even without a key.
+	OneAtATime bool
 }
 
 var errRacing = errors.New("the same request is under way")
 
 // Do runs create in a transaction that also stores its answer, unless the key
-// has one already. Requests with one key, or with none and one fingerprint, run
-// one after the other. The answer is stored as JSON, so it must hold no secret.
+// has one already. Requests with one key run one after the other.
+// The answer is stored as JSON, so it must hold no secret.
 func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*sqlx.Tx) (T, error)) (answer T, err error) {
 	for {
 		err = postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
@@ -68,7 +70,9 @@ func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*s
 
 func (r Request) lock(ctx context.Context, tx *sqlx.Tx) error {
 	name := fmt.Sprintf("%s %s key %s", r.Caller, r.Route, r.Key)
-	if r.Key == "" {
+	if r.Key == "" && !r.OneAtATime {
+		return nil
+	} else if r.Key == "" {
 		name = fmt.Sprintf("%s %s fingerprint %x", r.Caller, r.Route, r.Fingerprint)
 	}
 	var locked bool

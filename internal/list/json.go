@@ -3,7 +3,6 @@ package list
 import (
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -104,10 +103,8 @@ func readRecipient(decoder *jsontext.Decoder, variables []string, row *Row) erro
 			return decoder.SkipValue()
 		}
 		return eachMember(decoder, func(name string) error {
-			for i, variable := range variables {
-				if strings.EqualFold(name, variable) && (name == variable || row.Values[i] == "") {
-					return readText(decoder, &row.Values[i], row)
-				}
+			if i := variableNamed(name, variables, row.Values); i >= 0 {
+				return readText(decoder, &row.Values[i], row)
 			}
 			return decoder.SkipValue()
 		})

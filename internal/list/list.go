@@ -3,8 +3,11 @@
 package list
 
 import (
+	"bufio"
+	"errors"
 	"io"
 	"iter"
+	"strings"
 
 	"github.com/volley/volley/internal/fault"
 )
@@ -55,4 +58,53 @@ func yielding(read func(yield func(Row) bool) error) Rows {
 			yield(Row{}, err)
 		}
 	}
+}
+
+// One is a list of one row.
+func One(phone string, vars map[string]string) Reader {
+	return func(variables []string) Rows {
+		row := Row{Line: 1, Phone: phone, Values: make([]string, len(variables))}
+		for name, value := range vars {
+			if i := variableNamed(name, variables, row.Values); i >= 0 {
+				row.Values[i] = value
+			}
+		}
+		return func(yield func(Row, error) bool) { yield(row, nil) }
+	}
+}
+
+// variableNamed returns the place that a value goes to, or -1. Letter case matters
+// only between two values that both fit.
+func variableNamed(name string, variables, values []string) int {
+	for i, variable := range variables {
+		if name == variable || values[i] == "" && strings.EqualFold(name, variable) {
+			return i
+		}
+	}
+	return -1
+}
+
+// Lines reads the first cell of each line as its phone, for lists of things other than
+// numbers. It leaves out empty lines and comments.
+func Lines(from io.Reader, encoding string) Rows {
+	return yielding(func(yield func(Row) bool) error {
+		text, _, err := decode(from, encoding)
+		if err != nil {
+			return err
+		}
+		scanner := bufio.NewScanner(text)
+		for line := 1; scanner.Scan(); line++ {
+			cell := scanner.Text()
+			if end := strings.IndexAny(cell, ",;\t#"); end >= 0 {
+				cell = cell[:end]
+			}
+			if cell = strings.Trim(cell, `" `); cell != "" && !yield(Row{Line: line, Phone: cell}) {
+				return nil
+			}
+		}
+		if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+			return fault.TooLarge.New("row_too_long", "a line is longer than 64 KB")
+		}
+		return scanner.Err()
+	})
 }

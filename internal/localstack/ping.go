@@ -3,12 +3,10 @@ package localstack
 import (
 	"context"
 	"database/sql"
-	"net"
-	"time"
 
 	"github.com/lib/pq"
-	"github.com/redis/go-redis/v9"
 
+	"github.com/volley/volley/internal/redisclient"
 	"github.com/volley/volley/queue"
 )
 
@@ -28,17 +26,10 @@ func PingPostgres(ctx context.Context, url string) error {
 
 // PingRedis is a [Ping].
 func PingRedis(ctx context.Context, url string) error {
-	options, err := redis.ParseURL(url)
+	client, err := redisclient.Open(url)
 	if err != nil {
 		return err
 	}
-	// The client would log each refused connection.
-	conn, err := net.DialTimeout("tcp", options.Addr, time.Second)
-	if err != nil {
-		return err
-	}
-	_ = conn.Close()
-	client := redis.NewClient(options)
 	defer client.Close()
 	return client.Ping(ctx).Err()
 }

@@ -2,27 +2,37 @@ package localstack
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"os"
+	"path/filepath"
 	"syscall"
 )
 
 // StartRedis is a [Starter]. The server saves its counts when it is stopped.
 func StartRedis(ctx context.Context, dir, password string) (*Server, error) {
-	program, err := find("redis-server")
-	if err != nil {
-		return nil, err
-	}
-	return start(ctx, dir, func(server *Server) error {
-		port, err := freePort()
+	return RedisWith("save 3600 1\n")(ctx, dir, password)
+}
+
+// RedisWith returns a [Starter] for a server with further lines of configuration
+// and further arguments, as for a member of a cluster or a sentinel.
+func RedisWith(config string, args ...string) Starter {
+	return func(ctx context.Context, dir, password string) (*Server, error) {
+		program, err := find("redis-server")
 		if err != nil {
-			return err
+			return nil, err
 		}
-		server.URL = fmt.Sprintf("redis://:%s@%s", password, loopback(port))
-		// On standard input, the password stays out of the process list.
-		cmd := command(program, "-")
-		cmd.Dir = dir
-		cmd.Stdin = strings.NewReader(fmt.Sprintf("bind 127.0.0.1\nport %d\nrequirepass %s\nsave 3600 1\n", port, password))
-		return server.spawn(cmd, dir, syscall.SIGTERM)
-	}, PingRedis)
+		return start(ctx, dir, func(server *Server) error {
+			port, err := freePort()
+			path := filepath.Join(dir, "redis.conf")
+			text := fmt.Appendf(nil, "bind 127.0.0.1\nport %d\nrequirepass %s\n%s", port, password, config)
+			if err := errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
+				return err
+			}
+			server.URL = fmt.Sprintf("redis://:%s@%s", password, loopback(port))
+			cmd := command(program, append([]string{path}, args...)...)
+			cmd.Dir = dir
+			return server.spawn(cmd, dir, syscall.SIGTERM)
+		}, PingRedis)
+	}
 }

@@ -37,6 +37,11 @@ func (s *Server) Stop() {
 	}
 }
 
+// Signal sends a signal to the server's main process.
+func (s *Server) Signal(signal os.Signal) error {
+	return s.processes[len(s.processes)-1].cmd.Process.Signal(signal)
+}
+
 var errExited = errors.New("exited while starting")
 
 // start launches a server and waits until it answers. It tries again when the

@@ -16,6 +16,7 @@ import (
 	"github.com/lib/pq/pqerror"
 
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/live"
 	"github.com/volley/volley/sms"
 )
 
@@ -24,7 +25,7 @@ type Settings struct {
 	Name       string `json:"name" db:"name"`
 	Region     string `json:"region" db:"region" doc:"Where numbers without a country code are from"`
 	Timezone   string `json:"timezone" db:"timezone"`
-	DailyQuota int64  `json:"daily_quota" db:"daily_quota" doc:"Parts in any 24 hours"`
+	DailyQuota int64  `json:"daily_quota" db:"daily_quota" doc:"Parts a day, in its time zone"`
 	Signature  string `json:"signature" db:"signature" doc:"Put before texts to mainland China, as 【signature】"`
 }
 
@@ -42,7 +43,7 @@ type Changes struct {
 	Name       *string `json:"name,omitempty" maxLength:"100"`
 	Region     *string `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
 	Timezone   *string `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
-	DailyQuota *int64  `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts in any 24 hours. The default is 1,000,000."`
+	DailyQuota *int64  `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
 	Signature  *string `json:"signature,omitempty" maxLength:"20"`
 }
 
@@ -93,10 +94,19 @@ func (m Merchant) save(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merch
 	if err := m.apply(changes); err != nil {
 		return Merchant{}, err
 	}
-	err := tx.GetContext(ctx, &m.CreatedAt, `
-		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature) VALUES ($1, $2, $3, $4, $5, $6)
-		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6
-		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature)
+	version, err := live.Bump(ctx, tx, live.Accounts)
+	if err != nil {
+		return Merchant{}, err
+	}
+	// The database counts the merchant's days, so it has to know the zone too.
+	err = tx.GetContext(ctx, &m.CreatedAt, `
+		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version)
+		SELECT $1, $2, $3, $4::text, $5, $6, $7 WHERE now() AT TIME ZONE $4::text IS NOT NULL
+		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7
+		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version)
+	if pq.As(err, pqerror.InvalidParameterValue) != nil {
+		return Merchant{}, fault.Invalid.New("invalid_timezone", "PostgreSQL does not know the time zone %q", m.Timezone)
+	}
 	if pq.As(err, pqerror.UniqueViolation) != nil {
 		return Merchant{}, fault.Conflict.New("name_taken", "there is already a merchant named %q", m.Name)
 	}
@@ -128,4 +138,10 @@ func get[Key string | uuid.UUID](ctx context.Context, db sqlx.QueryerContext, co
 func List(ctx context.Context, db sqlx.QueryerContext, after uuid.UUID, limit int) (merchants []Merchant, err error) {
 	err = sqlx.SelectContext(ctx, db, &merchants, selectMerchants+`id > $1 ORDER BY id LIMIT $2`, after, limit)
 	return merchants, err
+}
+
+// ChangedSince returns the merchants that were added or changed after a version of [live.Accounts].
+func ChangedSince(ctx context.Context, db sqlx.QueryerContext, version int64) (ids []uuid.UUID, err error) {
+	err = sqlx.SelectContext(ctx, db, &ids, `SELECT id FROM merchants WHERE version > $1`, version)
+	return ids, err
 }

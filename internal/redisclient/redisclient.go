@@ -2,23 +2,61 @@
 package redisclient
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// Open returns a client for address. It does not connect.
-func Open(address string) (*redis.Client, error) {
-	options, err := redis.ParseURL(address)
-	if err != nil {
-		// The parser's own error may quote the password.
-		return nil, errors.New("not an address like redis://:PASSWORD@HOST:6379/0")
+const dialTimeout, ioTimeout = time.Second, 2 * time.Second
+
+// The parsers' own errors may quote the password.
+var errAddress = errors.New("not an address like redis://:PASSWORD@HOST:6379/0, redis+sentinel://HOST:26379?master_name=NAME or redis+cluster://HOST:6379")
+
+// Open returns a client for one server, or with redis+sentinel:// or
+// redis+cluster:// for those. It does not connect.
+//
+// By default the clients ignore contexts, and repeat a script that timed out.
+func Open(address string) (redis.UniversalClient, error) {
+	quieten()
+	scheme, rest, _ := strings.Cut(address, "://")
+	scheme, topology, _ := strings.Cut(scheme, "+")
+	address = scheme + "://" + rest
+
+	switch topology {
+	case "":
+		if o, err := redis.ParseURL(address); err == nil {
+			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			return redis.NewClient(o), nil
+		}
+	case "sentinel":
+		if o, err := redis.ParseFailoverURL(address); err == nil && o.MasterName != "" {
+			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			return redis.NewFailoverClient(o), nil
+		}
+	case "cluster":
+		if o, err := redis.ParseClusterURL(address); err == nil {
+			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			return redis.NewClusterClient(o), nil
+		}
 	}
-	// By default the client ignores contexts, and repeats a script that timed out.
-	options.ContextTimeoutEnabled = true
-	options.MaxRetries = -1
-	options.DialerRetries = 1
-	options.DialTimeout, options.ReadTimeout, options.WriteTimeout = time.Second, 2*time.Second, 2*time.Second
-	return redis.NewClient(options), nil
+	return nil, errAddress
+}
+
+// quieten keeps the client's line for each failed dial out of the log, where
+// the limiter and the lock each report an outage once.
+var quieten = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
+
+type debugLog struct{}
+
+func (debugLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, fmt.Sprintf(format, args...))
 }

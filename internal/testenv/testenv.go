@@ -113,7 +113,7 @@ func Redis(t testing.TB) string {
 }
 
 // RedisClient returns a client for url that is set up as Volley's own are.
-func RedisClient(t testing.TB, url string) *redis.Client {
+func RedisClient(t testing.TB, url string) redis.UniversalClient {
 	t.Helper()
 	client, err := redisclient.Open(url)
 	Check(t, err)

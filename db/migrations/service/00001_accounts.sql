@@ -7,8 +7,12 @@ CREATE TABLE merchants (
     timezone    text NOT NULL,
     daily_quota bigint NOT NULL CHECK (daily_quota >= 0),
     signature   text NOT NULL,
-    created_at  timestamptz NOT NULL DEFAULT now()
+    created_at  timestamptz NOT NULL DEFAULT now(),
+    -- Of the last change: see live_topics.
+    version     bigint NOT NULL
 );
+
+CREATE INDEX merchants_changes ON merchants (version);
 
 CREATE TABLE operators (
     id         uuid PRIMARY KEY,
@@ -25,9 +29,11 @@ CREATE TABLE api_keys (
     operator_id uuid REFERENCES operators,
     created_at  timestamptz NOT NULL DEFAULT now(),
     revoked_at  timestamptz,
+    version     bigint NOT NULL,
     CHECK (num_nonnulls(merchant_id, operator_id) = 1)
 );
 
+CREATE INDEX api_keys_changes ON api_keys (version);
 CREATE INDEX api_keys_merchant ON api_keys (merchant_id, id);
 
 CREATE TABLE idempotency_keys (

@@ -26,7 +26,10 @@ CREATE TABLE batches (
     total          integer NOT NULL,
     -- Null when no worker had ever started; the first one to take the batch decides.
     sandbox        boolean,
-    fingerprint    bytea NOT NULL,
+    -- A single message, which paid its quotas at the door, has a reference and no fingerprint.
+    single         boolean NOT NULL,
+    reference      text NOT NULL,
+    fingerprint    bytea,
     send_at        timestamptz,
     expires_at     timestamptz,
     waiting_reason text NOT NULL DEFAULT '',
@@ -38,8 +41,9 @@ CREATE TABLE batches (
     finished_at    timestamptz
 );
 
-CREATE INDEX batches_merchant ON batches (merchant_id, id);
-CREATE INDEX batches_fingerprint ON batches (fingerprint);
+CREATE INDEX batches_merchant ON batches (merchant_id, id) WHERE NOT single;
+CREATE INDEX batches_listed ON batches (id) WHERE NOT single;
+CREATE INDEX batches_fingerprint ON batches (fingerprint) WHERE fingerprint IS NOT NULL;
 
 -- Up to 1,000 consecutive rows of a list: the unit that a worker holds.
 CREATE TABLE slices (

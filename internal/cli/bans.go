@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/volley/volley/internal/ban"
+	"github.com/volley/volley/internal/httpapi"
+)
+
+const bansPath = "/v1/bans"
+
+// banFlags are those of the commands that ban.
+type banFlags struct {
+	region, reason, until string
+	length                time.Duration
+}
+
+func (f *banFlags) addTo(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVar(&f.reason, "reason", "", "why")
+	cmd.Flags().DurationVar(&f.length, "for", 0, "how long, such as 24h (default: for good)")
+	cmd.Flags().StringVar(&f.until, "until", "", "when it ends, such as 2030-01-31T09:00:00+08:00")
+	cmd.MarkFlagsMutuallyExclusive("for", "until")
+	return cmd
+}
+
+func (f *banFlags) expiry() string {
+	if f.length != 0 {
+		return time.Now().Add(f.length).Format(time.RFC3339Nano)
+	}
+	return f.until
+}
+
+func (a *app) banCommand() *cobra.Command {
+	var flags banFlags
+	add := command("add (phone | ip | merchant) VALUE", "Ban a number, an address or range, or a merchant", 2, 2, func(ctx context.Context, args []string) error {
+		body := map[string]string{"kind": args[0], "value": args[1], "region": flags.region, "reason": flags.reason}
+		if flags.expiry() != "" {
+			body["expires_at"] = flags.expiry()
+		}
+		b, err := submit[ban.Ban](ctx, a.operator(), http.MethodPost, bansPath, body)
+		if err != nil {
+			return err
+		}
+		return a.show(b, func() { a.table(tableOf([]ban.Ban{b}, banHeader, banRow)) })
+	})
+	add.Example = "  volley ban add ip 198.51.100.0/24 --for 24h --reason 'pumping login codes'"
+
+	var limit int
+	listCmd := command("list [KIND [VALUE]]", "List the bans in force, newest first", 0, 2, func(ctx context.Context, args []string) error {
+		page, err := a.findBans(ctx, append(args, "", ""), flags.region, limit)
+		if err != nil {
+			return err
+		}
+		return showPage(a, page, banHeader, banRow)
+	})
+
+	lift := command("lift (ID | KIND VALUE)", "End a ban", 1, 2, func(ctx context.Context, args []string) error {
+		id := args[0]
+		if len(args) == 2 {
+			page, err := a.findBans(ctx, args, flags.region, 1)
+			if err != nil || len(page.Items) == 0 {
+				return cmp.Or(err, errors.New("there is no ban of exactly that"))
+			}
+			id = strconv.FormatInt(page.Items[0].ID, 10)
+		}
+		b, err := call[ban.Ban](ctx, a.operator(), request{method: http.MethodDelete, path: bansPath + "/" + url.PathEscape(id)})
+		if err != nil {
+			return err
+		}
+		return a.show(b, func() { a.say("Lifted the ban of %s.", b.Value) })
+	})
+
+	cmd := group("ban", "Manage bans", flags.addTo(add), flags.addTo(a.banImportCommand(&flags)), limitFlag(listCmd, &limit), lift)
+	cmd.PersistentFlags().StringVar(&flags.region, "region", "", "where numbers without a country code are from (default: CN)")
+	return cmd
+}
+
+func (a *app) findBans(ctx context.Context, kindAndValue []string, region string, limit int) (httpapi.Page[ban.Ban], error) {
+	return list[ban.Ban](ctx, a.operator(), bansPath, url.Values{"kind": {kindAndValue[0]}, "value": {kindAndValue[1]}, "region": {region}}, limit)
+}
+
+const banHeader = "ID KIND VALUE UNTIL AUTHOR REASON"
+
+func banRow(b ban.Ban) []string {
+	return []string{strconv.FormatInt(b.ID, 10), string(b.Kind), b.Value, cmp.Or(moment(b.ExpiresAt), "for good"), b.Author, b.Reason}
+}
+
+func (a *app) banImportCommand(flags *banFlags) *cobra.Command {
+	var encoding, phoneColumn string
+	cmd := command("import (phone | ip | merchant) FILE", "Ban all that a file lists", 2, 2, func(ctx context.Context, args []string) error {
+		result, err := upload[httpapi.BanImport](ctx, a.operator(), bansPath+"/import", args[1], "", map[string]string{
+			"kind": args[0], "region": flags.region, "reason": flags.reason, "expires_at": flags.expiry(), "encoding": encoding, "phone_column": phoneColumn,
+		})
+		if err != nil {
+			return err
+		}
+		return a.show(result, func() {
+			a.say("Of %d rows, %d made or lengthened a ban, and %d could not be read.", result.Total, result.Added, result.Skipped)
+			for _, problem := range result.Problems {
+				a.say("line %d: %s", problem.Line, problem.Detail)
+			}
+		})
+	})
+	cmd.Flags().StringVar(&encoding, "encoding", "", "the file's encoding, such as gb18030 (default: UTF-8)")
+	cmd.Flags().StringVar(&phoneColumn, "phone-column", "", "the header of the numbers, where that is not clear")
+	return cmd
+}

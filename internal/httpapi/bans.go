@@ -1,0 +1,203 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/ban"
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
+	"github.com/volley/volley/internal/merchant"
+	"github.com/volley/volley/sms"
+)
+
+// BanFields are what an operator says about one ban, or about many.
+type BanFields struct {
+	Kind      ban.Kind   `json:"kind" enum:"phone,ip,merchant"`
+	Region    string     `json:"region,omitempty" doc:"Where numbers without a country code are from. The default is CN."`
+	Reason    string     `json:"reason,omitempty"`
+	ExpiresAt *time.Time `json:"expires_at,omitempty" doc:"Without it the ban is for good"`
+}
+
+// BanRequest is one ban.
+type BanRequest struct {
+	BanFields
+	Value string `json:"value" doc:"A phone number; an address or a range; or a merchant's id or name"`
+}
+
+// banReader turns values as they are typed into their stored form.
+type banReader struct {
+	*server
+	terms   ban.Terms
+	numbers *sms.Parser
+}
+
+func (s *server) newBanReader(ctx context.Context, fields BanFields) (banReader, error) {
+	r := banReader{server: s, terms: ban.Terms{Kind: fields.Kind, Reason: fields.Reason, Author: caller(ctx).Operator, ExpiresAt: fields.ExpiresAt}}
+	var err error
+	r.numbers, err = numberParser(cmp.Or(fields.Region, "CN"))
+	return r, cmp.Or(r.terms.Check(), err)
+}
+
+func (r banReader) read(ctx context.Context, typed string) (string, error) {
+	switch r.terms.Kind {
+	case ban.Phone:
+		number, err := r.numbers.Parse(typed)
+		if err != nil {
+			return "", fault.Invalid.New(batch.ReasonInvalidNumber, "%v", err)
+		}
+		return number.String(), nil
+	case ban.IP:
+		prefix, err := ban.ParseRange(typed)
+		if err != nil {
+			return "", fault.Invalid.New("invalid_ip", "%v", err)
+		}
+		return prefix.String(), nil
+	default:
+		m, err := merchant.Find(ctx, r.DB, typed)
+		return m.ID.String(), err
+	}
+}
+
+func (s *server) createBan(ctx context.Context, input *creation[BanRequest]) (ban.Ban, error) {
+	reader, err := s.newBanReader(ctx, input.Body.BanFields)
+	if err != nil {
+		return ban.Ban{}, err
+	}
+	value, err := reader.read(ctx, input.Body.Value)
+	if err != nil {
+		return ban.Ban{}, err
+	}
+	return create(ctx, s.DB, "bans", input, func(tx *sqlx.Tx) (ban.Ban, error) { return ban.AddOne(ctx, tx, reader.terms, value) })
+}
+
+func (s *server) liftBan(ctx context.Context, input *ByID) (ban.Ban, error) {
+	id, err := strconv.ParseInt(input.ID, 10, 64)
+	if err != nil {
+		return ban.Ban{}, fault.Missing("ban")
+	}
+	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (ban.Ban, error) { return ban.Lift(ctx, tx, id) })
+}
+
+type bansInput struct {
+	Paging
+	Kind   ban.Kind `query:"kind" enum:"phone,ip,merchant"`
+	Value  string   `query:"value" doc:"Only the ban of this; it needs kind"`
+	Region string   `query:"region"`
+}
+
+func (s *server) listBans(ctx context.Context, input *bansInput) (Page[ban.Ban], error) {
+	return pageOf(input.Paging, math.MaxInt, strconv.Atoi, func(b ban.Ban) string { return strconv.FormatInt(b.ID, 10) },
+		func(before, limit int) ([]ban.Ban, error) {
+			value := input.Value
+			if value != "" {
+				reader, err := s.newBanReader(ctx, BanFields{Kind: input.Kind, Region: input.Region})
+				if err != nil {
+					return nil, err
+				}
+				if value, err = reader.read(ctx, value); err != nil {
+					return nil, err
+				}
+			}
+			return ban.List(ctx, s.DB, input.Kind, value, int64(before), limit)
+		})
+}
+
+var bansShape = shape{list: "values", fields: []string{"kind", "region", "reason", "expires_at"}}
+
+// The two forms of an import's body, for the API's description only.
+type (
+	jsonBans struct {
+		BanFields
+		Values []string `json:"values" maxItems:"5000000"`
+	}
+	formBans struct {
+		BanFields
+		FileFields
+	}
+)
+
+// BanImport is what an import did.
+type BanImport struct {
+	Total    int          `json:"total"`
+	Added    int          `json:"added" doc:"Bans that were made or lengthened"`
+	Skipped  int          `json:"skipped" doc:"Rows that could not be read"`
+	Problems []BanProblem `json:"problems" doc:"The first 100 of those"`
+}
+
+// BanProblem is a row that could not be read.
+type BanProblem struct {
+	Line   int    `json:"line"`
+	Detail string `json:"detail"`
+}
+
+// importBans reads the list twice: a fault in it must store nothing, and yet it is
+// stored in steps, so that a single ban never waits behind a million. To repeat it is harmless.
+func (s *server) importBans(ctx context.Context, _ *struct{}) (BanImport, error) {
+	u, err := receive(visitOf(ctx).call, bansShape)
+	if err != nil {
+		return BanImport{}, err
+	}
+	defer u.close()
+	expiresAt, timeErr := u.time("expires_at")
+	reader, err := s.newBanReader(ctx, BanFields{Kind: ban.Kind(u.fields["kind"]), Region: u.fields["region"], Reason: u.fields["reason"], ExpiresAt: expiresAt})
+	if err := cmp.Or(timeErr, err); err != nil {
+		return BanImport{}, err
+	}
+	rows := func() list.Rows {
+		if u.isFile && reader.terms.Kind != ban.Phone {
+			return list.Lines(u.openList(), u.fields["encoding"])
+		}
+		return u.reader(reader.numbers)(nil)
+	}
+
+	total := 0
+	for _, err := range rows() {
+		if total++; err != nil {
+			return BanImport{}, err
+		} else if total > batch.MaxRows {
+			return BanImport{}, batch.ErrTooManyRows
+		}
+	}
+	return reader.store(ctx, rows())
+}
+
+func (r banReader) store(ctx context.Context, rows list.Rows) (BanImport, error) {
+	const step, shownProblems = 10_000, 100
+	result := BanImport{Problems: []BanProblem{}}
+	var values []string
+	flush := func() error {
+		added, err := inTx(ctx, r.DB, func(tx *sqlx.Tx) (int, error) { return ban.Add(ctx, tx, r.terms, values) })
+		result.Added, values = result.Added+added, values[:0]
+		return err
+	}
+	for row, err := range rows {
+		var value string
+		if result.Total++; row.Problem != "" {
+			err = fault.Invalid.New(batch.ReasonMalformedRow, "%s", row.Problem)
+		} else if err == nil {
+			value, err = r.read(ctx, row.Phone)
+		}
+		if bad, ok := errors.AsType[*fault.Error](err); ok {
+			if result.Skipped++; result.Skipped <= shownProblems {
+				result.Problems = append(result.Problems, BanProblem{Line: row.Line, Detail: bad.Message})
+			}
+			continue
+		}
+		if values = append(values, value); err == nil && len(values) == step {
+			err = flush()
+		}
+		if err != nil {
+			return result, err
+		}
+	}
+	err := flush()
+	return result, err
+}

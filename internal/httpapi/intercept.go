@@ -1,0 +1,153 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/volley/volley/internal/access"
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/policy"
+	"github.com/volley/volley/internal/rule"
+	"github.com/volley/volley/limit"
+)
+
+// audience is who may make a call.
+type audience string
+
+const (
+	merchants audience = "a merchant's key"
+	operators audience = "an operator's key"
+	anyKey    audience = "a merchant's key, which sees only its own, or an operator's"
+)
+
+// sendOneRoute pays its rules in its handler, in one step with those of its phone and category.
+const sendOneRoute = "POST /v1/messages"
+
+// groupRoutes are the names in rules that stand for many routes.
+var groupRoutes = []string{rule.Any, rule.Admin, rule.Login}
+
+// visit is a call that has passed the interceptor.
+type visit struct {
+	call   huma.Context
+	caller access.Caller
+	ip     netip.Addr
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) *visit {
+	v, _ := ctx.Value(visitKey{}).(*visit)
+	return v
+}
+
+func caller(ctx context.Context) access.Caller { return visitOf(ctx).caller }
+
+func scope(ctx context.Context) batch.Scope {
+	return batch.Scope{MerchantID: caller(ctx).ID(), All: caller(ctx).OperatorID != nil}
+}
+
+// intercept stands before every route: the node's bucket, the key, the bans, and then the rules.
+func (s *server) intercept(who audience, route string) func(huma.Context, func(huma.Context)) {
+	return func(call huma.Context, next func(huma.Context)) {
+		if visitOf(call.Context()) != nil { // from Direct
+			next(call)
+			return
+		}
+		request, _ := humago.Unwrap(call)
+		v := &visit{call: call, ip: limit.ClientIP(request, s.TrustedProxies...)}
+		if err := s.admit(call.Context(), v, who, route); err != nil {
+			s.refuse(call, s.problemFor(call.Context(), err, route))
+			return
+		}
+		next(huma.WithValue(call, visitKey{}, v))
+	}
+}
+
+func (s *server) admit(ctx context.Context, v *visit, who audience, route string) (err error) {
+	if !s.nodeBucket.Allow() {
+		s.Policy.Tally.Add(rule.NodeBucket, false, 1)
+		return v.tooMany(overloaded, time.Second)
+	}
+
+	if v.caller, err = s.authenticate(ctx, v.call.Header("Authorization")); errors.Is(err, access.ErrUnknownKey) {
+		if _, err := s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Login}, ClientIP: v.ip}); err != nil {
+			return err
+		}
+		v.call.SetHeader("WWW-Authenticate", "Bearer")
+		return v.refusal(http.StatusUnauthorized, unauthorized)
+	} else if err != nil {
+		return err
+	}
+
+	// Operators are never banned, or a wrong ban could not be lifted.
+	merchantID, bans := v.caller.MerchantID, s.Policy.Bans()
+	switch {
+	case merchantID != nil && bans.Merchant(*merchantID):
+		return s.banned(v, bannedMerchant)
+	case merchantID != nil && bans.IP(v.ip):
+		return s.banned(v, bannedAddress)
+	case who == merchants && merchantID == nil:
+		return v.refusal(http.StatusForbidden, needsMerchant)
+	case who == operators && merchantID != nil:
+		return v.refusal(http.StatusForbidden, needsOperator)
+	case merchantID == nil:
+		_, err = s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Admin}, ClientIP: v.ip})
+	case route != sendOneRoute:
+		_, err = s.applyRules(ctx, v, v.merchantCall(route))
+	}
+	return err
+}
+
+func (s *server) authenticate(ctx context.Context, authorization string) (access.Caller, error) {
+	scheme, secret, _ := strings.Cut(authorization, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return access.Caller{}, access.ErrUnknownKey
+	}
+	return s.Directory.Authenticate(ctx, strings.TrimSpace(secret))
+}
+
+func (v *visit) merchantCall(route string) policy.Call {
+	return policy.Call{Routes: []string{rule.Any, route}, MerchantID: v.caller.ID(), ClientIP: v.ip}
+}
+
+func (s *server) banned(v *visit, why phrase) error {
+	s.Policy.Tally.Add(rule.Bans, false, 1)
+	return v.refusal(http.StatusForbidden, why)
+}
+
+// applyRules sets the limits' headers, and waits out a leaky bucket's delay.
+func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (limit.Decision, error) {
+	verdict, err := s.Policy.Admit(ctx, call)
+	if err != nil {
+		return verdict.Decision, err
+	}
+	verdict.SetHeaders(v.call.SetHeader)
+	if !verdict.Allowed {
+		why := tooManyCalls
+		if verdict.Dimension == rule.ByPhone {
+			why = tooManyForPhone
+		}
+		problem := v.tooMany(why, verdict.RetryAfter)
+		problem.Rule = verdict.Rule.Name
+		return verdict.Decision, problem
+	}
+	if verdict.Delay > 0 {
+		select {
+		case <-time.After(verdict.Delay):
+		case <-ctx.Done():
+		}
+	}
+	return verdict.Decision, ctx.Err()
+}
+
+func (v *visit) dropHeader(name string) {
+	_, response := humago.Unwrap(v.call)
+	response.Header().Del(name)
+}

@@ -1,0 +1,73 @@
+package httpapi
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/text/language"
+)
+
+// phrase is a refusal that an end user may come to read. A %s is how long to wait.
+type phrase struct{ code, english, chinese string }
+
+var (
+	overloaded      = phrase{"overloaded", "The service is very busy. Please try again in %s.", "服务繁忙，请在%s后重试。"}
+	tooManyCalls    = phrase{"rate_limited", "Too many requests. Please try again in %s.", "请求过于频繁，请在%s后重试。"}
+	tooManyForPhone = phrase{"rate_limited", "This number has had too many messages. Please try again in %s.", "该号码接收短信过于频繁，请在%s后重试。"}
+	quotaSpent      = phrase{"daily_quota", "Today's quota is used up. It starts again in %s.", "今日额度已用完，将在%s后恢复。"}
+
+	unauthorized  = phrase{"unauthorized", "The key is missing, unknown or revoked. Send it as Authorization: Bearer KEY.", "密钥缺失、无效或已吊销。请以 Authorization: Bearer KEY 发送。"}
+	needsMerchant = phrase{"forbidden", "This call needs a merchant's key.", "此接口需要商户密钥。"}
+	needsOperator = phrase{"forbidden", "This call needs an operator's key.", "此接口需要运营人员密钥。"}
+
+	bannedMerchant = phrase{"banned", "This account is banned. Please contact the service's operator.", "该账户已被封禁，请联系平台运营人员。"}
+	bannedAddress  = phrase{"banned", "This IP address is banned. Please contact the service's operator.", "该 IP 地址已被封禁，请联系平台运营人员。"}
+	bannedPhone    = phrase{"banned", "This number is banned, and cannot be sent messages.", "该号码已被封禁，无法向其发送短信。"}
+)
+
+var languages = language.NewMatcher([]language.Tag{language.English, language.SimplifiedChinese, language.TraditionalChinese})
+
+func (v *visit) readsChinese() bool {
+	const longest = 200 // far above any browser's, and parsing is not cheap
+	accepted := v.call.Header("Accept-Language")
+	_, index := language.MatchStrings(languages, accepted[:min(len(accepted), longest)])
+	return index > 0
+}
+
+func (v *visit) refusal(status int, why phrase) *Problem {
+	tag, text := "en", why.english
+	if v.readsChinese() {
+		tag, text = "zh-Hans", why.chinese
+	}
+	v.call.SetHeader("Content-Language", tag)
+	return newProblem(status, why.code, text)
+}
+
+func (v *visit) tooMany(why phrase, wait time.Duration) *Problem {
+	seconds := max(int(math.Ceil(wait.Seconds())), 1)
+	v.call.SetHeader("Retry-After", strconv.Itoa(seconds))
+	problem := v.refusal(http.StatusTooManyRequests, why)
+	problem.Detail = fmt.Sprintf(problem.Detail, spell(seconds, v.readsChinese()))
+	return problem
+}
+
+// spell rounds a wait up to its largest sensible unit.
+func spell(seconds int, chinese bool) string {
+	count, english, hanzi := seconds, "second", "秒"
+	if seconds > 2*3600 {
+		count, english, hanzi = (seconds+3599)/3600, "hour", "小时"
+	} else if seconds > 2*60 {
+		count, english, hanzi = (seconds+59)/60, "minute", "分钟"
+	}
+	switch {
+	case chinese:
+		return strconv.Itoa(count) + hanzi
+	case count == 1:
+		return "1 " + english
+	default:
+		return fmt.Sprintf("%d %ss", count, english)
+	}
+}

@@ -1,0 +1,85 @@
+// Package policy puts the live rules and bans in front of calls and of messages.
+package policy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/volley/volley/internal/ban"
+	"github.com/volley/volley/internal/live"
+	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/rule"
+	"github.com/volley/volley/limit"
+)
+
+// PaceCounter is the limiter's name for the channels' pace. No rule can have it.
+const PaceCounter = "channel.pace"
+
+// Config is all that a [Policy] works with.
+type Config struct {
+	DB        *sqlx.DB
+	Hub       *live.Hub
+	Roster    *node.Roster
+	Redis     redis.Scripter
+	Namespace string
+	Logger    *slog.Logger
+}
+
+// Policy is safe for concurrent use.
+type Policy struct {
+	Limiter *limit.Limiter
+	Tally   rule.Tally
+
+	rules   *live.Copy[rule.Set]
+	bans    *live.Copy[ban.Set]
+	roster  *node.Roster
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open loads the rules and the bans. It does not need Redis to answer.
+func Open(ctx context.Context, config Config) (p *Policy, err error) {
+	p = &Policy{roster: config.Roster}
+	if p.rules, err = live.Follow(ctx, config.Hub, live.Rules, rule.Load); err != nil {
+		return nil, err
+	}
+	if p.bans, err = live.Follow(ctx, config.Hub, live.Bans, ban.Load); err != nil {
+		return nil, err
+	}
+	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Nodes: p.nodesSharing, Logger: config.Logger})
+	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.running.Go(func() { p.Tally.Run(ctx, config.DB) })
+	return p, nil
+}
+
+// Close stores the last refusals.
+func (p *Policy) Close() {
+	p.stop()
+	p.running.Wait()
+	p.Limiter.Close()
+}
+
+// nodesSharing returns how many nodes draw on a counter.
+func (p *Policy) nodesSharing(counter string) int {
+	switch {
+	case counter == PaceCounter:
+		return p.roster.Count(node.Worker)
+	case p.rules.Get().OnMessages(counter):
+		return p.roster.Count(node.Worker) + p.roster.Count(node.API)
+	default:
+		return p.roster.Count(node.API)
+	}
+}
+
+// Bans returns the bans in force.
+func (p *Policy) Bans() *ban.Set { return p.bans.Get() }
+
+// Sync makes this node's own change take hold before it is answered.
+func (p *Policy) Sync(ctx context.Context) error {
+	return errors.Join(p.rules.Sync(ctx), p.bans.Sync(ctx))
+}
