@@ -9,7 +9,7 @@ import (
 )
 
 // RunAPI serves REST until ctx ends, and then finishes the requests in hand. It
-// needs PostgreSQL alone, so it goes on accepting while the other servers are down.
+// goes on accepting while RabbitMQ or Redis is down.
 func RunAPI(ctx context.Context, config Config) error {
 	return runRole(ctx, node.API, config, func(r *role) error {
 		limits, hub, err := r.openPolicy(ctx)

@@ -142,7 +142,7 @@ func (b *bench) liveChanges(ctx context.Context) error {
 }
 
 func (b *bench) singleMessages(ctx context.Context) error {
-	const count, callers = 3000, 64
+	const count, callers = 30_000, 64
 	fmt.Printf("\n%d login codes through POST /v1/messages, from %d callers\n", count, callers)
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()

@@ -67,7 +67,7 @@ need rabbitmq-server rabbitmq-server rabbitmq
 
 if [ "${1:-}" = --test ]; then
 	if [ "${VOLLEY_TEST_SERVERS:-}" = docker ] || { [ ${#apt_packages[@]} -gt 0 ] && docker info >/dev/null 2>&1; }; then
-		echo "Containers will serve the tests; those of volley dev itself are left out." >&2
+		echo "Containers will serve the tests; those that need server processes are left out." >&2
 		echo docker
 		apt_packages=() brew_packages=()
 	fi

@@ -79,7 +79,6 @@ type Header struct {
 	Total         int            `db:"total"`
 	Sandbox       *bool          `db:"sandbox"`
 	Single        bool           `db:"single"`
-	Reference     string         `db:"reference"`
 	SendAt        *time.Time     `db:"send_at"`
 	ExpiresAt     *time.Time     `db:"expires_at"`
 	WaitingReason string         `db:"waiting_reason"`
@@ -90,7 +89,7 @@ type Header struct {
 	FinishedAt    *time.Time     `db:"finished_at"`
 }
 
-const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox, single, reference,
+const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox, single,
 	send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.

@@ -106,11 +106,11 @@ func (r Request) open() (*Header, template, error) {
 func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
 	err := tx.GetContext(ctx, &h.CreatedAt, `
 		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			single, reference, fingerprint, send_at, expires_at, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, CASE WHEN $3 = 'finished' THEN now() END)
+			single, fingerprint, send_at, expires_at, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, CASE WHEN $3 = 'finished' THEN now() END)
 		RETURNING created_at`,
 		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		h.Single, h.Reference, fingerprint, h.SendAt, h.ExpiresAt)
+		h.Single, fingerprint, h.SendAt, h.ExpiresAt)
 	if err != nil {
 		return fmt.Errorf("store the batch: %w", err)
 	}

@@ -68,9 +68,12 @@ func (v *viewer) get(ctx context.Context, id MessageID) (_ Message, err error) {
 func (v *viewer) view(index int) Message {
 	recipient, status := v.slice.Recipients[index], v.slice.Statuses[index]
 	m := Message{
-		ID: v.slice.MessageID(index), BatchID: v.header.ID, Reference: v.header.Reference, Line: recipient.Line, Phone: recipient.Phone.String(),
+		ID: v.slice.MessageID(index), BatchID: v.header.ID, Line: recipient.Line, Phone: recipient.Phone.String(),
 		State: status.State, Reason: status.Reason, Detail: status.Detail, Attempts: status.Attempts,
 		Channel: status.Channel, CarrierIDs: status.CarrierIDs, UpdatedAt: v.header.CreatedAt,
+	}
+	if v.header.Single {
+		m.Reference = recipient.Values[1]
 	}
 	if recipient.Phone == 0 {
 		m.Phone = recipient.Skip.Typed

@@ -3,22 +3,33 @@ package batch
 import (
 	"context"
 
+	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/sms"
 )
 
-// Single is one message that has been checked and not yet stored. It becomes a
-// batch of one, which lists leave out, and pays its quotas as it is accepted.
+// Single is one message that has been checked and not yet stored. It pays its
+// quotas as it is accepted. Singles that come together share a batch, which lists
+// leave out, so that they are stored and sent as a set too.
 type Single struct {
 	*Header
 	Phone sms.Number
 	Parts int
 
-	recipient Recipient
-	composer  *Composer
+	text, reference string
 }
+
+// MaxSingles is the most that share a batch: as many as may take the urgent lane.
+const MaxSingles = maxUrgentRows
+
+// The values of each row in a batch of singles.
+var singleVariables = []string{"text", "reference"}
+
+// ErrBanned is the error of a single message to a banned number.
+var ErrBanned = fault.Forbidden.New(ReasonBanned, "%s", BannedPhone)
 
 // NewSingle checks a request whose list has one row. What would skip that row is its error.
 func NewSingle(request Request, reference string) (*Single, error) {
@@ -26,42 +37,57 @@ func NewSingle(request Request, reference string) (*Single, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.Single, h.Reference, h.Total = true, reference, 1
-	s := &Single{Header: h, composer: newComposer(t, h.Signature)}
+	composer := newComposer(t, h.Signature)
+	var recipient Recipient
 	for row := range request.List(t.variables) {
-		s.recipient = newIntake(h, request, s.composer).judge(row)
+		recipient = newIntake(h, request, composer).judge(row)
 	}
-	if skip := s.recipient.Skip; skip != nil && skip.Reason == ReasonBanned {
+	if skip := recipient.Skip; skip != nil && skip.Reason == ReasonBanned {
 		return nil, ErrBanned
 	} else if skip != nil {
 		return nil, fault.Invalid.New(skip.Reason, "%s", skip.Detail)
 	}
-	s.Phone, s.Parts = s.recipient.Phone, sms.CountParts(s.composer.Text(s.recipient))
-	return s, nil
+	text := composer.Text(recipient)
+	h.Single, h.Total, h.Text, h.Variables, h.Signature = true, 1, "{{text}}", singleVariables, ""
+	return &Single{Header: h, Phone: recipient.Phone, Parts: sms.CountParts(text), text: text, reference: reference}, nil
 }
 
-// ErrBanned is the error of a single message to a banned number.
-var ErrBanned = fault.Forbidden.New(ReasonBanned, "%s", BannedPhone)
+// StoreSingles stores messages with the first one's merchant, category and expiry, and
+// their outbox message. It spends the daily quota, or fails with [ErrOverQuota].
+func StoreSingles(ctx context.Context, tx *sqlx.Tx, singles []*Single) ([]Message, error) {
+	h := *singles[0].Header
+	h.ID, h.Total = uuid.Must(uuid.NewV7()), len(singles)
+	if err := h.insert(ctx, tx, nil); err != nil {
+		return nil, err
+	}
+	if err := h.enqueueTurns(ctx, tx, 1); err != nil {
+		return nil, err
+	}
 
-// Store stores the message and its outbox message, and spends the daily quota, or fails with [ErrOverQuota].
-func (s *Single) Store(ctx context.Context, tx *sqlx.Tx) (Message, error) {
-	if err := s.insert(ctx, tx, nil); err != nil {
-		return Message{}, err
+	slice, packed, parts := &Slice{batchText: h.ID.String()}, newPacker(0), 0
+	var phones pq.Int64Array
+	for _, s := range singles {
+		recipient := Recipient{Line: 1, Phone: s.Phone, Values: []string{s.text, s.reference}}
+		packed.recipient(recipient)
+		slice.Recipients, slice.Statuses = append(slice.Recipients, recipient), append(slice.Statuses, Status{State: Pending})
+		phones, parts = append(phones, int64(s.Phone)), parts+s.Parts
 	}
-	if err := s.enqueueTurns(ctx, tx, 1); err != nil {
-		return Message{}, err
-	}
-	packed := newPacker(0)
-	packed.recipient(s.recipient)
 	// Last, since the merchant's other messages wait for the quota's row until the commit.
 	_, err := tx.ExecContext(ctx, `
-		WITH slice AS (INSERT INTO slices (batch_id, number, size, pending, skipped, due_at, recipients) VALUES ($1, 0, 1, 1, 0, 'epoch', $2)),
-			indexed AS (INSERT INTO message_phones (phone, batch_id, position) VALUES ($3, $1, 0))
-		SELECT spend_daily_quota($4, $5, $6, $7)`,
-		s.ID, packed.data, int64(s.Phone), s.MerchantID, s.OnSandbox(), s.Urgent(), s.Parts)
+		WITH slice AS (
+			INSERT INTO slices (batch_id, number, size, pending, skipped, due_at, recipients) VALUES ($1, 0, $2, $2, 0, 'epoch', $3)
+		), indexed AS (
+			INSERT INTO message_phones (phone, batch_id, position) SELECT phone, $1, n - 1 FROM unnest($4::bigint[]) WITH ORDINALITY AS p (phone, n))
+		SELECT spend_daily_quota($5, $6, $7, $8)`,
+		h.ID, h.Total, packed.data, phones, h.MerchantID, h.OnSandbox(), h.Urgent(), parts)
 	if err != nil {
-		return Message{}, quotaError(err)
+		return nil, quotaError(err)
 	}
-	slice := &Slice{Recipients: []Recipient{s.recipient}, Statuses: []Status{{State: Pending}}, batchText: s.ID.String()}
-	return (&viewer{header: s.Header, composer: s.composer, slice: slice}).view(0), nil
+
+	composer, err := h.Composer()
+	v, messages := viewer{header: &h, composer: composer, slice: slice}, make([]Message, len(singles))
+	for i := range messages {
+		messages[i] = v.view(i)
+	}
+	return messages, err
 }

@@ -13,7 +13,7 @@ import (
 
 // Idempotent is the part of a request that every creating call takes.
 type Idempotent struct {
-	Key string `header:"Idempotency-Key" maxLength:"255" doc:"A repeat with the same key, within 7 days, gets the first answer"`
+	Key string `header:"Idempotency-Key" maxLength:"255" pattern:"^[ -~]*$" patternDescription:"printable ASCII" doc:"A repeat with the same key, within 7 days, gets the first answer"`
 }
 
 func (i Idempotent) request(ctx context.Context, route string, fingerprint []byte) idempotency.Request {
@@ -26,13 +26,18 @@ type creation[Body any] struct {
 	Body Body
 }
 
+func (c *creation[Body]) requestTo(ctx context.Context, route string) (idempotency.Request, error) {
+	body, err := json.Marshal(c.Body)
+	fingerprint := sha256.Sum256(body)
+	return c.request(ctx, route, fingerprint[:]), err
+}
+
 func create[Body, Out any](ctx context.Context, db *sqlx.DB, route string, input *creation[Body], work func(*sqlx.Tx) (Out, error)) (out Out, err error) {
-	body, err := json.Marshal(input.Body)
+	request, err := input.requestTo(ctx, route)
 	if err != nil {
 		return out, err
 	}
-	fingerprint := sha256.Sum256(body)
-	return idempotency.Do(ctx, db, input.request(ctx, route, fingerprint[:]), work)
+	return idempotency.Do(ctx, db, request, work)
 }
 
 func inTx[Out any](ctx context.Context, db *sqlx.DB, work func(*sqlx.Tx) (Out, error)) (out Out, err error) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,6 +103,29 @@ func TestOneMessageAndItsPhoneLimit(t *testing.T) {
 	a.sendOne(`{"category": "marketing", "phone": "13800138000", "text": "Hi {{name}}"}`).wantProblem(422, "missing_variable", "name")
 	if listed := a.messages(a.shop, "/v1/batches?limit=5"); len(listed) != 0 {
 		t.Errorf("single messages are listed as batches")
+	}
+}
+
+func TestMessagesThatComeTogetherKeepTheirOwnTextsAndKeys(t *testing.T) {
+	a := newAPI(t)
+	const distinct = 40
+	replies := make([]reply, 3*distinct)
+	var callers sync.WaitGroup
+	for i := range replies {
+		n := i % distinct
+		body := fmt.Sprintf(`{"category": "notification", "phone": "%d", "text": "{{v}}", "vars": {"v": "{{text}} %d"}, "reference": "r%[2]d"}`, 13800000000+n, n)
+		callers.Go(func() { replies[i] = a.sendOne(body, "Idempotency-Key", strconv.Itoa(n)) })
+	}
+	callers.Wait()
+	for i, r := range replies {
+		n, m := i%distinct, decode[batch.Message](r, 202)
+		found := a.messages(a.shop, fmt.Sprint("/v1/messages?phone=", 13800000000+n))
+		if m.Text != fmt.Sprint("{{text}} ", n) || m.Reference != fmt.Sprint("r", n) || len(found) != 1 || !reflect.DeepEqual(found[0], m) {
+			t.Fatalf("request %d got %+v, and its number has %+v", i, m, found)
+		}
+	}
+	if used := decode[quota.Status](a.call(a.shop, "GET /v1/quota", ""), 200).Used; used != distinct {
+		t.Errorf("%d parts were charged", used)
 	}
 }
 

@@ -43,6 +43,7 @@ type server struct {
 	api         huma.API
 	deadLetters deadletter.Queue
 	nodeBucket  *rate.Limiter
+	singles     *gatherer
 	// limitable are the routes that a rule may name.
 	limitable []string
 	// longLists holds a token for each long list that is being stored.
@@ -109,6 +110,7 @@ func New(settings Config) http.Handler {
 	s := &server{
 		Config: settings, api: humago.New(mux, config), deadLetters: deadletter.Queue{DB: settings.DB},
 		nodeBucket: rate.NewLimiter(rate.Limit(settings.NodeRate), settings.NodeRate), limitable: slices.Clone(groupRoutes),
+		singles:   &gatherer{db: settings.DB, waiting: map[singleKind][]*arrival{}},
 		longLists: make(chan struct{}, concurrentLongLists),
 	}
 	s.routes()

@@ -11,6 +11,7 @@ import (
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/quota"
@@ -36,34 +37,48 @@ func (s *server) createMessage(ctx context.Context, input *creation[MessageReque
 	if err != nil {
 		return batch.Message{}, err
 	}
-	// A repeat gets its first answer even when a limit is full by now, and pays nothing.
+	request, err := input.requestTo(ctx, "messages")
+	if err != nil {
+		return batch.Message{}, err
+	}
+
 	decision, refusal := s.applyRules(ctx, v, call)
-	stored := false
-	defer func() {
-		if stored {
-			return
-		}
+	outcome := idempotency.Outcome[batch.Message]{Err: refusal}
+	if refusal == nil {
+		outcome = s.singles.store(single, input.Body.ExpiresAt, request)
+	}
+	// Alone now: a repeat gets its first answer even when a limit is full, and the quota may
+	// cover this message though not its whole group.
+	if refusal != nil && input.Key != "" || errors.Is(outcome.Err, idempotency.ErrRacing) || errors.Is(outcome.Err, batch.ErrOverQuota) {
+		outcome = s.storeAlone(ctx, single, request, refusal)
+	}
+	if !outcome.Created {
 		if err := s.Policy.Limiter.Refund(context.WithoutCancel(ctx), decision); err != nil {
 			s.Logger.Warn("a message that was not stored stays charged", "error", err)
 		}
-	}()
-	if refusal != nil && input.Key == "" {
-		return batch.Message{}, refusal
 	}
-	message, err := create(ctx, s.DB, "messages", input, func(tx *sqlx.Tx) (batch.Message, error) {
+
+	if errors.Is(outcome.Err, batch.ErrOverQuota) {
+		return batch.Message{}, s.quotaRefusal(ctx, v, single)
+	} else if outcome.Err == nil {
+		v.dropHeader("Retry-After")
+	}
+	return outcome.Answer, outcome.Err
+}
+
+func (s *server) storeAlone(ctx context.Context, single *batch.Single, request idempotency.Request, refusal error) (outcome idempotency.Outcome[batch.Message]) {
+	outcome.Answer, outcome.Err = idempotency.Do(ctx, s.DB, request, func(tx *sqlx.Tx) (batch.Message, error) {
 		if refusal != nil {
 			return batch.Message{}, refusal
 		}
-		message, err := single.Store(ctx, tx)
-		stored = err == nil // even if the commit's answer is lost
-		return message, err
+		messages, err := batch.StoreSingles(ctx, tx, []*batch.Single{single})
+		if err != nil {
+			return batch.Message{}, err
+		}
+		outcome.Created = true
+		return messages[0], nil
 	})
-	if errors.Is(err, batch.ErrOverQuota) {
-		return message, s.quotaRefusal(ctx, v, single)
-	} else if err == nil {
-		v.dropHeader("Retry-After")
-	}
-	return message, err
+	return outcome
 }
 
 // checkMessage refuses what is invalid or banned, and returns what the message costs.

@@ -3,15 +3,17 @@ package idempotency
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/postgres"
@@ -31,81 +33,143 @@ type Request struct {
 	OneAtATime bool
 }
 
-var errRacing = errors.New("the same request is under way")
+// ErrRacing means that the same request is under way, and that this one should come again.
+var ErrRacing = errors.New("the same request is under way")
 
-// Do runs create in a transaction that also stores its answer, unless the key
-// has one already. Requests with one key run one after the other.
-// The answer is stored as JSON, so it must hold no secret.
-func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*sqlx.Tx) (T, error)) (answer T, err error) {
+// Outcome is what became of one request.
+type Outcome[T any] struct {
+	Answer T
+	Err    error
+	// Created is set if it made something, or may have: the commit's answer can be lost.
+	Created bool
+}
+
+// Do runs create in a transaction that also stores its answer, unless the key has
+// one already. Requests with one key run one after the other. The answer is stored
+// as JSON, so it must hold no secret.
+func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*sqlx.Tx) (T, error)) (T, error) {
 	for {
-		err = postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
-			if err := request.lock(ctx, tx); err != nil {
-				return err
-			}
-			stored, err := request.firstAnswer(ctx, tx)
-			if err != nil {
-				return err
-			} else if stored != nil {
-				return json.Unmarshal(stored, &answer)
-			}
-			if answer, err = create(tx); err != nil || request.Key == "" {
-				return err
-			}
-			if stored, err = json.Marshal(answer); err != nil {
-				return err
-			}
-			return request.store(ctx, tx, stored)
-		})
-		if !errors.Is(err, errRacing) {
-			return answer, err
+		outcome := Try(ctx, db, []Request{request}, func(tx *sqlx.Tx, _ []int) ([]T, error) {
+			answer, err := create(tx)
+			return []T{answer}, err
+		})[0]
+		if !errors.Is(outcome.Err, ErrRacing) {
+			return outcome.Answer, outcome.Err
 		}
 		// Waiting here, and not on the lock, holds no connection while a long list is stored.
 		select {
 		case <-ctx.Done():
-			return answer, ctx.Err()
+			return outcome.Answer, ctx.Err()
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }
 
-func (r Request) lock(ctx context.Context, tx *sqlx.Tx) error {
-	name := fmt.Sprintf("%s %s key %s", r.Caller, r.Route, r.Key)
-	if r.Key == "" && !r.OneAtATime {
+// Try is [Do] for several requests in one transaction, and does not wait for a race.
+// create is given the places of those that are new, and returns an answer for each.
+func Try[T any](ctx context.Context, db *sqlx.DB, requests []Request, create func(tx *sqlx.Tx, fresh []int) ([]T, error)) []Outcome[T] {
+	outcomes := make([]Outcome[T], len(requests))
+	err := postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
+		fresh, err := sortOut(ctx, tx, requests, outcomes)
+		if err != nil || len(fresh) == 0 {
+			return err
+		}
+		answers, err := create(tx, fresh)
+		if err != nil {
+			return err
+		}
+		for i, place := range fresh {
+			outcomes[place].Answer = answers[i]
+		}
+		if err := store(ctx, tx, requests, outcomes, fresh); err != nil {
+			return err
+		}
+		for _, place := range fresh {
+			outcomes[place].Created = true
+		}
 		return nil
-	} else if r.Key == "" {
-		name = fmt.Sprintf("%s %s fingerprint %x", r.Caller, r.Route, r.Fingerprint)
+	})
+	for i := range outcomes {
+		outcomes[i].Err = cmp.Or(outcomes[i].Err, err)
 	}
-	var locked bool
-	if err := tx.GetContext(ctx, &locked, `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))`, name); err != nil || locked {
-		return err
-	}
-	return errRacing
+	return outcomes
 }
 
-func (r Request) firstAnswer(ctx context.Context, tx *sqlx.Tx) (answer []byte, err error) {
-	if r.Key == "" {
-		return nil, nil
+// lockName is empty for a request that need not take turns.
+func (r Request) lockName() string {
+	if r.Key != "" {
+		return fmt.Sprintf("%s %s key %s", r.Caller, r.Route, r.Key)
+	} else if r.OneAtATime {
+		return fmt.Sprintf("%s %s fingerprint %x", r.Caller, r.Route, r.Fingerprint)
 	}
-	var fingerprint []byte
-	err = tx.QueryRowContext(ctx, `
-		SELECT fingerprint, answer FROM idempotency_keys
-		WHERE caller = $1 AND route = $2 AND key = $3 AND created_at > now() - `+lifetime,
-		r.Caller, r.Route, r.Key).Scan(&fingerprint, &answer)
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		return nil, nil
-	case err == nil && !bytes.Equal(fingerprint, r.Fingerprint):
-		return nil, fault.Invalid.New("idempotency_key_reused", "this Idempotency-Key was used for a different request: send a new key")
-	default:
-		return answer, err
-	}
+	return ""
 }
 
-func (r Request) store(ctx context.Context, tx *sqlx.Tx, answer []byte) error {
+// sortOut settles the requests that race or repeat, and returns the places of the others.
+func sortOut[T any](ctx context.Context, tx *sqlx.Tx, requests []Request, outcomes []Outcome[T]) (fresh []int, err error) {
+	var names, callers, routes, keys pq.StringArray
+	for _, r := range requests {
+		names, callers, routes, keys = append(names, r.lockName()), append(callers, r.Caller.String()), append(routes, r.Route), append(keys, r.Key)
+	}
+	locked := slices.Repeat([]bool{true}, len(requests))
+	earlier := make([]struct{ Fingerprint, Answer []byte }, len(requests))
+	if cmp.Or(names...) != "" {
+		// Two statements, so that the second sees what a racer committed before it let go.
+		err = tx.SelectContext(ctx, &locked, `
+				SELECT name = '' OR pg_try_advisory_xact_lock(hashtextextended(name, 0))
+				FROM unnest($1::text[]) WITH ORDINALITY AS r (name, n) ORDER BY n`, names)
+		if err != nil {
+			return nil, err
+		}
+		err = tx.SelectContext(ctx, &earlier, `
+				SELECT fingerprint, answer FROM unnest($1::uuid[], $2::text[], $3::text[]) WITH ORDINALITY AS r (caller, route, key, n)
+				LEFT JOIN LATERAL (
+					SELECT fingerprint, answer FROM idempotency_keys k
+					WHERE (k.caller, k.route, k.key) = (r.caller, r.route, r.key) AND created_at > now() - `+lifetime+` LIMIT 1) found ON true
+				ORDER BY n`, callers, routes, keys)
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	for i, r := range requests {
+		switch {
+		case !locked[i] || names[i] != "" && slices.Contains(names[:i], names[i]):
+			outcomes[i].Err = ErrRacing
+		case earlier[i].Answer == nil:
+			fresh = append(fresh, i)
+		case !bytes.Equal(earlier[i].Fingerprint, r.Fingerprint):
+			outcomes[i].Err = fault.Invalid.New("idempotency_key_reused", "this Idempotency-Key was used for a different request: send a new key")
+		default:
+			outcomes[i].Err = json.Unmarshal(earlier[i].Answer, &outcomes[i].Answer)
+		}
+	}
+	return fresh, nil
+}
+
+func store[T any](ctx context.Context, tx *sqlx.Tx, requests []Request, outcomes []Outcome[T], fresh []int) error {
+	var callers, routes, keys, answers pq.StringArray
+	var fingerprints pq.ByteaArray
+	for _, place := range fresh {
+		r := requests[place]
+		if r.Key == "" {
+			continue
+		}
+		answer, err := json.Marshal(outcomes[place].Answer)
+		if err != nil {
+			return err
+		}
+		callers, routes, keys = append(callers, r.Caller.String()), append(routes, r.Route), append(keys, r.Key)
+		fingerprints, answers = append(fingerprints, r.Fingerprint), append(answers, string(answer))
+	}
+	if len(keys) == 0 {
+		return nil
+	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO idempotency_keys (caller, route, key, fingerprint, answer) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (caller, route, key) DO UPDATE SET fingerprint = $4, answer = $5, created_at = now()`,
-		r.Caller, r.Route, r.Key, r.Fingerprint, string(answer))
+		INSERT INTO idempotency_keys (caller, route, key, fingerprint, answer)
+		SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::bytea[], $5::json[])
+		ON CONFLICT (caller, route, key) DO UPDATE SET fingerprint = excluded.fingerprint, answer = excluded.answer, created_at = now()`,
+		callers, routes, keys, fingerprints, answers)
 	return err
 }
 

@@ -41,7 +41,8 @@ CREATE TABLE idempotency_keys (
     route       text NOT NULL,
     key         text NOT NULL,
     fingerprint bytea NOT NULL,
-    answer      jsonb NOT NULL,
+    -- Not jsonb, which refuses some text.
+    answer      json NOT NULL,
     created_at  timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (caller, route, key)
 );

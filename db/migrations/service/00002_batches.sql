@@ -26,9 +26,8 @@ CREATE TABLE batches (
     total          integer NOT NULL,
     -- Null when no worker had ever started; the first one to take the batch decides.
     sandbox        boolean,
-    -- A single message, which paid its quotas at the door, has a reference and no fingerprint.
+    -- Single messages that came together, and paid their quotas at the door. They have no fingerprint.
     single         boolean NOT NULL,
-    reference      text NOT NULL,
     fingerprint    bytea,
     send_at        timestamptz,
     expires_at     timestamptz,
