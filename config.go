@@ -22,11 +22,12 @@ const DefaultListen = "127.0.0.1:8080"
 // Config holds the settings of every role. docs/settings.md describes them.
 // Get one from [ParseConfig], which fills in the defaults.
 type Config struct {
-	DatabaseURL   string `env:"VOLLEY_DATABASE_URL"`
-	AMQPURL       string `env:"VOLLEY_AMQP_URL"`
-	RedisURL      string `env:"VOLLEY_REDIS_URL"`
-	LockRedisURLs URLs   `env:"VOLLEY_LOCK_REDIS_URLS"`
-	QueuePrefix   string `env:"VOLLEY_QUEUE_PREFIX" envDefault:"volley"`
+	DatabaseURL   string        `env:"VOLLEY_DATABASE_URL"`
+	AMQPURL       string        `env:"VOLLEY_AMQP_URL"`
+	RedisURL      string        `env:"VOLLEY_REDIS_URL"`
+	LockRedisURLs URLs          `env:"VOLLEY_LOCK_REDIS_URLS"`
+	RedisTimeout  time.Duration `env:"VOLLEY_REDIS_TIMEOUT" envDefault:"200ms"`
+	QueuePrefix   string        `env:"VOLLEY_QUEUE_PREFIX" envDefault:"volley"`
 
 	Listen         string `env:"VOLLEY_LISTEN" envDefault:"127.0.0.1:8080"`
 	OpsListen      string `env:"VOLLEY_OPS_LISTEN"`
@@ -87,8 +88,8 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
 	case config.NodeRate < 1:
 		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
-	case config.DrainTimeout <= 0:
-		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT: give a duration above 0, such as 20s")
+	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0:
+		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT and VOLLEY_REDIS_TIMEOUT must be above 0")
 	}
 	return config, nil
 }

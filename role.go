@@ -179,7 +179,9 @@ func (r *role) openPolicy(ctx context.Context) (*policy.Policy, *live.Hub, error
 	}
 	hub := live.NewHub(r.db, r.DatabaseURL, r.Logger)
 	r.closers = append(r.closers, hub.Close)
-	p, err := policy.Open(ctx, policy.Config{DB: r.db, Hub: hub, Roster: r.roster, Redis: counts, Namespace: r.QueuePrefix, Logger: r.Logger})
+	p, err := policy.Open(ctx, policy.Config{
+		DB: r.db, Hub: hub, Roster: r.roster, Redis: counts, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
+	})
 	if err == nil {
 		r.closers = append(r.closers, p.Close)
 	}

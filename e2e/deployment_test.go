@@ -76,6 +76,7 @@ func deploy(t *testing.T, settings ...string) *deployment {
 		"VOLLEY_DATABASE_URL=" + d.database.URL, "VOLLEY_AMQP_URL=" + d.broker.URL, "VOLLEY_QUEUE_PREFIX=" + d.queuePrefix,
 		"VOLLEY_REDIS_URL=" + lockNodes[0], "VOLLEY_LOCK_REDIS_URLS=" + strings.Join(lockNodes, " "),
 		"VOLLEY_LISTEN=" + listen, "VOLLEY_URL=" + d.url, "VOLLEY_RETRY_DELAYS=50ms,50ms,50ms", "VOLLEY_CHANNELS=sandbox://",
+		"VOLLEY_REDIS_TIMEOUT=5s", // a busy machine is not a Redis that has failed
 		"GORACE=atexit_sleep_ms=0",
 	}, settings...)}
 	var err error

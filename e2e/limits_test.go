@@ -128,8 +128,8 @@ func TestBansAreCheckedAgainJustBeforeSending(t *testing.T) {
 	}
 }
 
-// Not parallel: on a machine that is starved for 200 ms, a node would rightly fall back to its own share.
 func TestALimitIsExactAcrossProcesses(t *testing.T) {
+	t.Parallel()
 	d := deploy(t)
 	d.volley("rule", "create", "lists", "--route", "GET /v1/quota", "--dimension", "merchant", "--limit", "200", "--window", "1h")
 	key := strings.TrimSpace(d.volley("key", "create", "--merchant", "shop"))

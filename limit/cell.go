@@ -18,6 +18,8 @@ type cell struct {
 	entries []entry
 	// gauge is the whole rule as it was last used, and share what this node had of it.
 	gauge, share gauge
+	// fleet is what all nodes together had used of a shared limit, when Redis last told.
+	fleet entry
 	// owed is what was admitted here and is not yet in Redis; listed, that takeOwed will come by.
 	owed   float64
 	listed bool
@@ -42,6 +44,7 @@ func (c *cell) advance(g gauge, now float64) {
 			c.total = 0
 		}
 	default:
+		now = max(now, c.entries[len(c.entries)-1].time)
 		c.total -= (now - c.entries[len(c.entries)-1].time) * g.limit / g.window
 		c.entries = append(c.entries[:0], entry{time: now, count: c.total})
 	}
@@ -49,6 +52,19 @@ func (c *cell) advance(g gauge, now float64) {
 		c.total, c.entries = 0, c.entries[:0]
 	}
 	c.owed = min(c.owed, c.total)
+}
+
+// takeShareOfFleet counts at least this node's fraction of what the fleet had used, so
+// that the nodes divide what was left of a limit, and not the whole of it again.
+func (c *cell) takeShareOfFleet(g gauge, fraction float64) {
+	if c.fleet.count == 0 {
+		return
+	}
+	c.advance(g, c.fleet.time)
+	if missing := c.fleet.count*fraction - c.total; missing > 0 {
+		c.add(g, missing, 0, c.fleet.time)
+	}
+	c.fleet = entry{}
 }
 
 func (c *cell) holds(id uint64) bool {

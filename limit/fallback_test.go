@@ -98,7 +98,7 @@ func TestSharedLimitsAreDividedAmongTheNodesLastSeen(t *testing.T) {
 	t.Parallel()
 	url := testenv.Redis(t)
 	proxy, admin := testenv.NewProxy(t, url), testenv.RedisClient(t, url)
-	connect(t, url, limit.Config{})
+	other := connect(t, url, limit.Config{})
 	connect(t, url, limit.Config{})
 	nodes := func(want int64) func() bool {
 		return func() bool { return admin.ZCard(t.Context(), "limit:{default}::nodes").Val() == want }
@@ -106,10 +106,13 @@ func TestSharedLimitsAreDividedAmongTheNodesLastSeen(t *testing.T) {
 	testenv.Eventually(t, "two nodes", nodes(2))
 	limiter := connect(t, proxy.URL, limit.Config{})
 	testenv.Eventually(t, "three nodes", func() bool { return limiter.SeenNodes() == 3 })
+	shared, used := hourly("shared", 10), hourly("used", 30)
+	shared.Rule.Shared, used.Rule.Shared = true, true
+	wantPasses(t, other, 23, 23, used)
+	wantPasses(t, limiter, 1, 1, used)
 	proxy.Cut()
 
-	shared := hourly("shared", 10)
-	shared.Rule.Shared = true
+	wantPasses(t, limiter, (30-24)/3, 20, used)
 	wantPasses(t, limiter, 3, 20, shared)
 	wantPasses(t, limiter, 10, 20, hourly("own", 10))
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -107,6 +108,9 @@ type call struct {
 	gauges []gauge // of the shared hits, and then of Each
 	outcome
 
+	// fleet is what Redis held for each shared hit after the call.
+	fleet []float64
+
 	made time.Time
 	done chan struct{}
 	// refunded is what has been given back of each hit, and refundedItems how many of the last items.
@@ -134,7 +138,8 @@ func (l *Limiter) newCall(group Group) (*call, error) {
 	if len(group.Shared)+len(group.Each) > maxRules {
 		return nil, fmt.Errorf("more than %d limits in one call", maxRules)
 	}
-	c := &call{Group: group, made: time.Now()}
+	// The call outlives a caller who leaves, and serves a refund, so it cannot share their slices.
+	c := &call{Group: Group{slices.Clone(group.Shared), slices.Clone(group.Each), slices.Clone(group.Items)}, made: time.Now()}
 	c.keys = make([]string, 0, len(group.Shared)+len(group.Each)*len(group.Items))
 	c.gauges = make([]gauge, len(group.Shared)+len(group.Each))
 	for h := range c.gauges {
@@ -200,6 +205,13 @@ func (c *call) charge(item, h int) (amount float64, id uint64) {
 		id = c.Items[item].ID & idMask
 	}
 	return 1, id
+}
+
+func (c *call) noteFleet(held func(h int) float64) {
+	c.fleet = c.fleet[:0]
+	for h := range c.Shared {
+		c.fleet = append(c.fleet, held(h))
+	}
 }
 
 // charged yields the items that were charged, starting at from.

@@ -38,6 +38,9 @@ func (l *local) mirror(calls []*call) {
 			if shared > 0 {
 				l.note(c.keys[h], g, shared, 0, now)
 			}
+			if h < len(c.Shared) && c.rule(h).Shared {
+				l.noteFleet(c.keys[h], g, c.fleet[h], now)
+			}
 		}
 	}
 }
@@ -47,6 +50,12 @@ func (l *local) note(key string, g gauge, amount float64, id uint64, now float64
 		cell.gauge, cell.share = g, g
 		cell.advance(g, now)
 		cell.add(g, amount, id, now)
+	}
+}
+
+func (l *local) noteFleet(key string, g gauge, total, now float64) {
+	if cell := l.table.find(key, l.calls, now); cell != nil {
+		cell.gauge, cell.share, cell.fleet = g, g, entry{time: now, count: total}
 	}
 }
 
@@ -64,6 +73,7 @@ func (l *local) decide(c *call) {
 	c.outcome = outcome{local: true, atLocal: l.clock()}
 	find := func(k, h int) *cell {
 		if cell := l.table.find(c.keys[k], l.calls, c.atLocal); cell != nil {
+			cell.takeShareOfFleet(shares[h], shares[h].limit/c.gauges[h].limit)
 			return cell
 		}
 		return l.table.overflowOf(c.rule(h).Name)

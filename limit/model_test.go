@@ -187,10 +187,12 @@ func TestGroupsAndTheirRefundsAgreeWithAPlainModel(t *testing.T) {
 				var refused, paid []int
 				for i, item := range group.Items {
 					if item.ID == 0 || !slices.Contains(charged[item.Value], item.ID) {
-						if int64(len(charged[item.Value])) >= each {
-							refused = append(refused, i)
-						} else if item.Cost > room {
+						over := int64(len(charged[item.Value])) >= each
+						if !over && item.Cost > room {
 							break
+						}
+						if over {
+							refused = append(refused, i)
 						} else {
 							room, charged[item.Value], paid = room-item.Cost, append(charged[item.Value], item.ID), append(paid, i)
 						}

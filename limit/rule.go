@@ -88,10 +88,12 @@ type gauge struct {
 
 func (r *Rule) gauge() gauge {
 	g := gauge{algorithm: r.Algorithm, limit: float64(r.Limit), window: float64(r.Window.Microseconds()), capacity: float64(r.Limit)}
-	if r.Algorithm == TokenBucket {
+	switch r.Algorithm {
+	case TokenBucket:
 		g.capacity = float64(cmp.Or(r.Burst, r.Limit))
-	} else if r.Algorithm == LeakyBucket {
+	case LeakyBucket:
 		g.capacity = float64(r.Burst)
+	default:
 	}
 	return g
 }

@@ -165,8 +165,8 @@ func (t *trip) settle(now float64, totals []any) {
 				c.delay, *total = max(c.delay, c.gauges[h].delay(*total)), *total+amount
 			}
 		}
-		if c.wait == 0 {
-			c.findTightest(func(h int) float64 { return c.gauges[h].capacity - held[c.places[h]] })
+		if c.noteFleet(func(h int) float64 { return held[c.places[h]] }); c.wait == 0 {
+			c.findTightest(func(h int) float64 { return c.gauges[h].capacity - c.fleet[h] })
 		}
 	}
 }
@@ -180,6 +180,7 @@ func (t *trip) decideOn(now float64, stored []any) {
 	for _, c := range t.calls {
 		c.outcome = outcome{}
 		(&judge{call: c, shares: c.gauges, now: now, find: func(k, _ int) *cell { return cells[c.places[k]] }}).decide()
+		c.noteFleet(func(h int) float64 { return cells[c.places[h]].total })
 	}
 }
 

@@ -140,11 +140,12 @@ func (in *intake) judge(row list.Row) Recipient {
 		return r
 	}
 
-	if row.Problem != "" {
+	switch {
+	case row.Problem != "":
 		return skip(ReasonMalformedRow, row.Problem)
-	} else if err != nil {
+	case err != nil:
 		return skip(ReasonInvalidNumber, err.Error())
-	} else if in.banned(phone) {
+	case in.banned(phone):
 		return skip(ReasonBanned, BannedPhone)
 	}
 	length := 0

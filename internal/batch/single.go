@@ -39,7 +39,10 @@ func NewSingle(request Request, reference string) (*Single, error) {
 	}
 	composer := newComposer(t, h.Signature)
 	var recipient Recipient
-	for row := range request.List(t.variables) {
+	for row, err := range request.List(t.variables) {
+		if err != nil {
+			return nil, err
+		}
 		recipient = newIntake(h, request, composer).judge(row)
 	}
 	if skip := recipient.Skip; skip != nil && skip.Reason == ReasonBanned {

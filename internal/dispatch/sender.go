@@ -51,12 +51,6 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		return err
 	}
 
-	if parts := s.nextUnpaid(waiting); t.quotaLeft < int64(parts) && !s.paid(waiting[0]) {
-		if err := t.refreshQuota(ctx, parts); err != nil {
-			return err
-		}
-	}
-
 	// A drain ends the waits at once, and leaves what is in flight to ctx.
 	admitting, stopAdmitting := context.WithCancel(ctx)
 	defer stopAdmitting()
@@ -69,7 +63,7 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		waiting = waiting[count:]
 		if w, ok := errors.AsType[wait](err); ok && w.reason != "" && w.length <= briefWait {
 			err = sleep(admitting, max(w.length, gatherWait))
-		} else if errors.Is(err, batch.ErrOverQuota) {
+		} else if errors.Is(err, batch.ErrOverQuota) { // as at a turn's first group, when it knows of no quota
 			err = t.refreshQuota(admitting, s.nextUnpaid(waiting))
 		}
 		if err == nil && len(waiting) > 0 && t.over() {
@@ -204,7 +198,7 @@ func (s *sender) admit(ctx context.Context, waiting []outgoing) (a admission, bo
 func (s *sender) barred(messages []sms.Message) bool {
 	bans := s.Policy.Bans()
 	return s.batch.Expired() || bans.Merchant(s.batch.MerchantID) ||
-		s.line.info.Rate > 0 && slices.ContainsFunc(messages, func(m sms.Message) bool { return bans.Phone(m.To) })
+		slices.ContainsFunc(messages, func(m sms.Message) bool { return bans.Phone(m.To) })
 }
 
 // handOver gives a marked group to the channel, unless a slow mark has made that wrong.

@@ -46,7 +46,10 @@ func newAPI(t *testing.T, settings ...string) *api {
 // node starts a further node, and returns a view of the API through it.
 func (a *api) node(settings ...string) *api {
 	listen := testenv.FreeAddress(a)
-	config, err := volley.ParseConfig(append(settings, "VOLLEY_DATABASE_URL="+a.database.URL, "VOLLEY_REDIS_URL="+a.redis.URL, "VOLLEY_LISTEN="+listen))
+	config, err := volley.ParseConfig(append([]string{
+		"VOLLEY_DATABASE_URL=" + a.database.URL, "VOLLEY_REDIS_URL=" + a.redis.URL, "VOLLEY_LISTEN=" + listen,
+		"VOLLEY_REDIS_TIMEOUT=5s", // a busy machine is not a Redis that has failed
+	}, settings...))
 	testenv.Check(a, err)
 	started := make(chan error, 2)
 	config.Logger, config.OnReady = testenv.Logger(a), func() { started <- nil }

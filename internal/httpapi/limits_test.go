@@ -311,7 +311,7 @@ func TestWithoutRedisSharedLimitsAreDividedAndPhoneLimitsHold(t *testing.T) {
 	a := newAPI(t)
 	a.newRule("lists", listRule+`, "limit": 10`)
 	a.redis.DropReplies()
-	second := a.node() // starts all the same, and has counted the first
+	second := a.node("VOLLEY_REDIS_TIMEOUT=500ms") // starts all the same, and has counted the first
 	second.wantLists(a.shop, 5)
 	if passed := a.passes(5, func(int) reply { return second.sendOne(message("verification", 1)) }); passed != 3 {
 		t.Errorf("%d codes passed", passed)

@@ -115,11 +115,12 @@ func (t *table) read(text io.Reader, yield func(Row) bool) error {
 	values := make([]string, len(t.columns))
 	for {
 		r, err := reader.next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if r.line < t.firstLine {
+		case r.line < t.firstLine:
 			continue
 		}
 		if err := t.check(r); err != nil {

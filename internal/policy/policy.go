@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/redis/go-redis/v9"
@@ -22,12 +23,13 @@ const PaceCounter = "channel.pace"
 
 // Config is all that a [Policy] works with.
 type Config struct {
-	DB        *sqlx.DB
-	Hub       *live.Hub
-	Roster    *node.Roster
-	Redis     redis.Scripter
-	Namespace string
-	Logger    *slog.Logger
+	DB           *sqlx.DB
+	Hub          *live.Hub
+	Roster       *node.Roster
+	Redis        redis.Scripter
+	RedisTimeout time.Duration
+	Namespace    string
+	Logger       *slog.Logger
 }
 
 // Policy is safe for concurrent use.
@@ -51,7 +53,7 @@ func Open(ctx context.Context, config Config) (p *Policy, err error) {
 	if p.bans, err = live.Follow(ctx, config.Hub, live.Bans, ban.Load); err != nil {
 		return nil, err
 	}
-	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Nodes: p.nodesSharing, Logger: config.Logger})
+	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger})
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.running.Go(func() { p.Tally.Run(ctx, config.DB) })
 	return p, nil
