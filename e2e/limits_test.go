@@ -85,6 +85,20 @@ func TestABatchWaitsForEachQuotaInTurn(t *testing.T) {
 	}
 }
 
+func TestAMessageThatCanNeverFitHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	d := deploy(t)
+	d.volley("rule", "create", "tiny", "--category", "*", "--dimension", "merchant", "--merchant", "shop", "--limit", "2", "--window", "1d")
+	d.run()
+	long := strings.Repeat("a", 500)
+	b := d.awaitCounts(d.send([]string{"13800000001," + long, "13800000002,A", "13800000003," + long, "13800000004,B"}), "retry", 2)
+	if pending := d.messages(b, batch.Pending); len(pending) != 2 || !strings.Contains(pending[1].Detail, "tiny") {
+		t.Errorf("pending: %+v", pending)
+	}
+	d.wantRefusal("too_costly", "message", "send", "13800000005", "--category", "notification", "--text", long)
+	d.wantRefusal("above 0", "ban", "add", "phone", "13800000005", "--for", "0s")
+}
+
 func TestABucketRulePacesABatch(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)

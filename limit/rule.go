@@ -44,7 +44,8 @@ func ParseAlgorithm(name string) (Algorithm, error) {
 // IsWindow tells the two windows from the two buckets.
 func (a Algorithm) IsWindow() bool { return a == SlidingWindow || a == FixedWindow }
 
-// Rule is one limit. Its counts belong to its Name, and survive a change of any other field.
+// Rule is one limit. Its counts belong to its Name, and survive a change of any other
+// field; after one that makes it remember longer, call [Limiter.Extend].
 type Rule struct {
 	// Name is part of each key. It holds no colon.
 	Name      string

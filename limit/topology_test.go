@@ -78,6 +78,7 @@ func TestOnACluster(t *testing.T) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
 		testenv.Check(t, second.RefundGroup(t.Context(), got, 2))
+		testenv.Check(t, second.Extend(t.Context(), limit.Rule{Name: "phone", Window: 2 * time.Hour}))
 		wantPasses(t, first, 6, 10, hourly("global", 10))
 		if first.Local() || second.Local() {
 			t.Error("local memory decided")

@@ -92,11 +92,14 @@ func Lift(ctx context.Context, tx *sqlx.Tx, id int64) (lifted Ban, err error) {
 }
 
 // List returns up to limit bans that are in force, newest first, from before an id.
-// A kind, and a value in its stored form, narrow it unless they are empty.
+// A kind, and a value in its stored form, narrow it unless they are empty. An address
+// also finds the ranges that cover it.
 func List(ctx context.Context, db sqlx.QueryerContext, kind Kind, value string, before int64, limit int) (bans []Ban, err error) {
 	byValue := `value = $2`
 	if value == "" {
 		byValue = `$2 = ''`
+	} else if kind == IP {
+		byValue = `CASE WHEN kind = 'ip' THEN value::inet >>= $2::inet END`
 	}
 	err = sqlx.SelectContext(ctx, db, &bans, `
 		SELECT `+columns+` FROM bans WHERE ($1 = '' OR kind = $1) AND `+byValue+` AND `+inForce+` AND id < $3 ORDER BY id DESC LIMIT $4`,

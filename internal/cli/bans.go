@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/volley/volley/internal/ban"
 	"github.com/volley/volley/internal/httpapi"
+	"github.com/volley/volley/internal/rule"
 )
 
 const bansPath = "/v1/bans"
@@ -20,30 +23,28 @@ const bansPath = "/v1/bans"
 // banFlags are those of the commands that ban.
 type banFlags struct {
 	region, reason, until string
-	length                time.Duration
 }
 
 func (f *banFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&f.reason, "reason", "", "why")
-	cmd.Flags().DurationVar(&f.length, "for", 0, "how long, such as 24h (default: for good)")
+	cmd.Flags().Func("for", "a `length` such as 30m, 24h or 7d (default: for good)", func(text string) error {
+		length, err := rule.ParseLength(text)
+		if f.until = time.Now().Add(length).Format(time.RFC3339Nano); err != nil || length <= 0 {
+			return errors.New("not a length above 0, such as 30m, 24h or 7d")
+		}
+		return nil
+	})
 	cmd.Flags().StringVar(&f.until, "until", "", "when it ends, such as 2030-01-31T09:00:00+08:00")
 	cmd.MarkFlagsMutuallyExclusive("for", "until")
 	return cmd
-}
-
-func (f *banFlags) expiry() string {
-	if f.length != 0 {
-		return time.Now().Add(f.length).Format(time.RFC3339Nano)
-	}
-	return f.until
 }
 
 func (a *app) banCommand() *cobra.Command {
 	var flags banFlags
 	add := command("add (phone | ip | merchant) VALUE", "Ban a number, an address or range, or a merchant", 2, 2, func(ctx context.Context, args []string) error {
 		body := map[string]string{"kind": args[0], "value": args[1], "region": flags.region, "reason": flags.reason}
-		if flags.expiry() != "" {
-			body["expires_at"] = flags.expiry()
+		if flags.until != "" {
+			body["expires_at"] = flags.until
 		}
 		b, err := submit[ban.Ban](ctx, a.operator(), http.MethodPost, bansPath, body)
 		if err != nil {
@@ -65,9 +66,15 @@ func (a *app) banCommand() *cobra.Command {
 	lift := command("lift (ID | KIND VALUE)", "End a ban", 1, 2, func(ctx context.Context, args []string) error {
 		id := args[0]
 		if len(args) == 2 {
-			page, err := a.findBans(ctx, args, flags.region, 1)
-			if err != nil || len(page.Items) == 0 {
-				return cmp.Or(err, errors.New("there is no ban of exactly that"))
+			page, err := a.findBans(ctx, args, flags.region, 0)
+			if err != nil {
+				return err
+			}
+			if wanted, err := ban.ParseRange(args[1]); err == nil && args[0] == string(ban.IP) {
+				page.Items = slices.DeleteFunc(page.Items, func(b ban.Ban) bool { return b.Value != wanted.String() })
+			}
+			if len(page.Items) == 0 {
+				return fmt.Errorf("there is no ban of exactly that; see volley ban list %s %s", args[0], args[1])
 			}
 			id = strconv.FormatInt(page.Items[0].ID, 10)
 		}
@@ -97,7 +104,7 @@ func (a *app) banImportCommand(flags *banFlags) *cobra.Command {
 	var encoding, phoneColumn string
 	cmd := command("import (phone | ip | merchant) FILE", "Ban all that a file lists", 2, 2, func(ctx context.Context, args []string) error {
 		result, err := upload[httpapi.BanImport](ctx, a.operator(), bansPath+"/import", args[1], "", map[string]string{
-			"kind": args[0], "region": flags.region, "reason": flags.reason, "expires_at": flags.expiry(), "encoding": encoding, "phone_column": phoneColumn,
+			"kind": args[0], "region": flags.region, "reason": flags.reason, "expires_at": flags.until, "encoding": encoding, "phone_column": phoneColumn,
 		})
 		if err != nil {
 			return err

@@ -27,7 +27,11 @@ func (a *app) batchCommand() *cobra.Command {
 			return err
 		}
 		return showPage(a, page, "ID CREATED CATEGORY STATE TOTAL MESSAGES", func(b batch.Batch) []string {
-			return []string{b.ID.String(), moment(&b.CreatedAt), string(b.Category), b.State, strconv.Itoa(b.Total), countsOf(b)}
+			state := b.State
+			if b.State == batch.Running && b.Waiting != nil {
+				state = "waiting: " + b.Waiting.Reason
+			}
+			return []string{b.ID.String(), moment(&b.CreatedAt), string(b.Category), state, strconv.Itoa(b.Total), countsOf(b)}
 		})
 	})
 

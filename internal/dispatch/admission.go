@@ -15,7 +15,7 @@ import (
 // admission is what the bans, the daily quota and the rules made of a group.
 type admission struct {
 	admitted []outgoing
-	skipped  []batch.Change
+	withheld []batch.Change
 	// unpaid is the parts of those admitted that the daily quota has yet to pay for.
 	unpaid int
 	// held is set when the rest of the group has to wait.
@@ -25,8 +25,18 @@ type admission struct {
 }
 
 func (a *admission) skip(s *sender, m outgoing, reason, detail string) {
-	a.skipped = append(a.skipped, batch.Change{Index: m.index, Status: s.slice.Statuses[m.index].Withheld(reason, detail)})
+	a.withheld = append(a.withheld, batch.Change{Index: m.index, Status: s.slice.Statuses[m.index].Withheld(reason, detail)})
 }
+
+// setAside leaves a message pending that has more parts than a rule ever allows at once.
+func (a *admission) setAside(s *sender, m outgoing, r *rule.Rule) {
+	detail := fmt.Sprintf("it has more parts than the rule %s ever allows at once", r.Name)
+	status := s.slice.Statuses[m.index].To(batch.Pending, quotaReason(r), detail)
+	status.NotBefore = time.Now().Add(time.Minute)
+	a.withheld = append(a.withheld, batch.Change{Index: m.index, Status: status})
+}
+
+func quotaReason(r *rule.Rule) string { return string(r.Dimension) + "_quota" }
 
 // paid reports whether a message has been charged to the quotas, at the door or before an earlier attempt.
 func (s *sender) paid(m outgoing) bool { return s.batch.Single || s.slice.Statuses[m.index].Charged }
@@ -69,6 +79,12 @@ func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err
 			s.Policy.Tally.Add(rule.Bans, false, 1)
 		case s.paid(m):
 			a.admitted = append(a.admitted, m)
+		case next == a.verdict.Decided && a.verdict.TooCostly && charging[next].Parts > 1:
+			// Shorter messages may fit, and must not wait behind it.
+			if m.parts < charging[next].Parts {
+				return a, nil
+			}
+			a.setAside(s, m, a.verdict.Waiting)
 		case next == a.verdict.Decided:
 			a.held = waitFor(a.verdict)
 			return a, nil
@@ -87,9 +103,9 @@ func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err
 func waitFor(verdict policy.GroupVerdict) error {
 	switch {
 	case verdict.Waiting != nil && verdict.TooCostly: // only an operator can make room
-		return wait{string(verdict.Waiting.Dimension) + "_quota", time.Minute}
+		return wait{quotaReason(verdict.Waiting), time.Minute}
 	case verdict.Waiting != nil:
-		return wait{string(verdict.Waiting.Dimension) + "_quota", verdict.RetryAfter}
+		return wait{quotaReason(verdict.Waiting), verdict.RetryAfter}
 	case verdict.RetryAfter > 0:
 		return wait{waitLimiter, verdict.RetryAfter}
 	}

@@ -140,7 +140,7 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 		return 0, err
 	}
 	group := a.admitted
-	changes := slices.Grow(a.skipped, len(group))
+	changes := slices.Grow(a.withheld, len(group))
 	for _, m := range group {
 		status := s.slice.Statuses[m.index].To(batch.Sending, "", "")
 		status.Attempts++

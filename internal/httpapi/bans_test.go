@@ -49,6 +49,10 @@ func TestBansAtTheDoorWithoutRedis(t *testing.T) {
 		}
 	}
 
+	if covering := decode[httpapi.Page[ban.Ban]](a.call(a.operator, "GET /v1/bans?kind=ip&value=198.51.100.9", ""), 200).Items; len(covering) != 1 {
+		t.Errorf("covering: %+v", covering)
+	}
+
 	a.ban("merchant", "shop", until(4*time.Second))
 	a.call(a.shop, "GET /v1/batches", "").wantProblem(403, "banned", "account")
 	decode[json.RawMessage](a.call(a.newMerchant("other").Secret, "GET /v1/batches", ""), 200)

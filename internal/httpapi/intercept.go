@@ -13,6 +13,7 @@ import (
 
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/rule"
 	"github.com/volley/volley/limit"
@@ -26,9 +27,6 @@ const (
 	operators audience = "an operator's key"
 	anyKey    audience = "a merchant's key, which sees only its own, or an operator's"
 )
-
-// sendOneRoute pays its rules in its handler, in one step with those of its phone and category.
-const sendOneRoute = "POST /v1/messages"
 
 // groupRoutes are the names in rules that stand for many routes.
 var groupRoutes = []string{rule.Any, rule.Admin, rule.Login}
@@ -99,7 +97,7 @@ func (s *server) admit(ctx context.Context, v *visit, who audience, route string
 		return v.refusal(http.StatusForbidden, needsOperator)
 	case merchantID == nil:
 		_, err = s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Admin}, ClientIP: v.ip})
-	case route != sendOneRoute:
+	case route != rule.SendOne: // which pays its rules in one step with those of its phone and category
 		_, err = s.applyRules(ctx, v, v.merchantCall(route))
 	}
 	return err
@@ -129,7 +127,10 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 		return verdict.Decision, err
 	}
 	verdict.SetHeaders(v.call.SetHeader)
-	if !verdict.Allowed {
+	if verdict.TooCostly && verdict.Rule.Limit > 0 && call.Parts > 1 {
+		v.dropHeader("Retry-After")
+		return verdict.Decision, fault.Invalid.New("too_costly", "the message has %d parts, more than the rule %s ever allows at once", call.Parts, verdict.Rule.Name)
+	} else if !verdict.Allowed {
 		why := tooManyCalls
 		if verdict.Dimension == rule.ByPhone {
 			why = tooManyForPhone

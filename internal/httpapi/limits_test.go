@@ -204,6 +204,15 @@ func TestRulesChangeLiveAndKeepTheirCounts(t *testing.T) {
 	}
 }
 
+func TestALongerWindowKeepsTheCountsOfTheShorter(t *testing.T) {
+	a := newAPI(t)
+	a.newRule("lists", strings.Replace(listRule, "1h", "10m", 1)+`, "limit": 1`)
+	a.wantLists(a.shop, 1)
+	decode[rule.Version](a.call(a.operator, "PATCH /v1/rules/lists", `{"window": "2d"}`), 200)
+	counts, key := testenv.RedisClient(t, a.redis.URL), "limit:{volley}:lists:"+a.merchantID("shop")
+	testenv.Eventually(t, "the longer life", func() bool { return counts.TTL(t.Context(), key).Val() > 47*time.Hour })
+}
+
 func TestOverridesTiersAndConflicts(t *testing.T) {
 	a := newAPI(t)
 	other := a.newMerchant("other").Secret
@@ -223,10 +232,11 @@ func TestOverridesTiersAndConflicts(t *testing.T) {
 	a.wantLists(other, 1)
 
 	for fields, want := range map[string][2]string{
-		strings.Replace(listRule, "1h", "60m", 1) + `, "limit": 9`:                        {"rule_conflict", `"all"`},
-		listRule + `, "limit": 9, "merchant": "shop"`:                                     {"rule_conflict", `"shop"`},
-		period(30*time.Minute, 90*time.Minute):                                            {"rule_conflict", `"sale"`},
-		listRule:                                                                          {"invalid_rule", "limit"},
+		strings.Replace(listRule, "1h", "60m", 1) + `, "limit": 9`: {"rule_conflict", `"all"`},
+		listRule + `, "limit": 9, "merchant": "shop"`:              {"rule_conflict", `"shop"`},
+		period(30*time.Minute, 90*time.Minute):                     {"rule_conflict", `"sale"`},
+		listRule:                                                   {"invalid_rule", "limit"},
+		`"route": "POST /v1/batches", "dimension": "phone", "limit": 1, "window": "1s"`:   {"invalid_rule", "category"},
 		`"route": "GET /nowhere", "dimension": "ip", "limit": 1, "window": "1s"`:          {"invalid_rule", "POST /v1/messages"},
 		`"category": "*", "dimension": "phone", "limit": 1, "window": "1 day"`:            {"invalid_rule", "window"},
 		`"route": "admin", "dimension": "global", "limit": 0, "window": "1s"`:             {"invalid_rule", "locked out"},

@@ -83,7 +83,7 @@ func (s *server) storeAlone(ctx context.Context, single *batch.Single, request i
 
 // checkMessage refuses what is invalid or banned, and returns what the message costs.
 func (s *server) checkMessage(ctx context.Context, v *visit, body MessageRequest) (*batch.Single, policy.Call, error) {
-	call := v.merchantCall(sendOneRoute)
+	call := v.merchantCall(rule.SendOne)
 	request, err := s.batchRequest(ctx, batch.Fields{Category: body.Category, Text: body.Text, Region: body.Region, ExpiresAt: body.ExpiresAt})
 	if err != nil {
 		return nil, call, err

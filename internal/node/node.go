@@ -77,6 +77,9 @@ func (r *Roster) beat(ctx context.Context) error {
 	return nil
 }
 
+// Role returns this node's own.
+func (r *Roster) Role() Role { return r.role }
+
 // Count returns how many nodes have a role. One that has died counts for some seconds more.
 func (r *Roster) Count(role Role) int { return (*r.counts.Load())[role] }
 

@@ -96,6 +96,8 @@ type Verdict struct {
 	limit.Decision
 	// Dimension is that of the decision's rule.
 	Dimension rule.Dimension
+	// TooCostly means that only an operator can make room.
+	TooCostly bool
 }
 
 // Admit charges a call to all its rules, or to none. Its error is ctx's.
@@ -110,13 +112,14 @@ func (p *Policy) Admit(ctx context.Context, call Call) (Verdict, error) {
 		}
 	}
 	decision, err := p.Limiter.Allow(ctx, hits...)
-	if errors.Is(err, limit.ErrCostTooHigh) { // only an operator can make room
+	tooCostly := errors.Is(err, limit.ErrCostTooHigh)
+	if tooCostly {
 		decision.RetryAfter = decision.Rule.Window
 	} else if err != nil {
 		return Verdict{}, err
 	}
 
-	verdict := Verdict{Decision: decision}
+	verdict := Verdict{Decision: decision, TooCostly: tooCostly}
 	if len(hits) > 0 {
 		verdict.Rule.Name, verdict.Dimension = enforced[decision.Index].Name, enforced[decision.Index].Dimension
 	}

@@ -37,17 +37,19 @@ type Policy struct {
 	Limiter *limit.Limiter
 	Tally   rule.Tally
 
-	rules   *live.Copy[rule.Set]
-	bans    *live.Copy[ban.Set]
-	roster  *node.Roster
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	rules  *live.Copy[rule.Set]
+	bans   *live.Copy[ban.Set]
+	roster *node.Roster
+	// lengthened has the counters whose keys have to live longer from now on.
+	lengthened chan limit.Rule
+	stop       context.CancelFunc
+	running    sync.WaitGroup
 }
 
 // Open loads the rules and the bans. It does not need Redis to answer.
 func Open(ctx context.Context, config Config) (p *Policy, err error) {
-	p = &Policy{roster: config.Roster}
-	if p.rules, err = live.Follow(ctx, config.Hub, live.Rules, rule.Load); err != nil {
+	p = &Policy{roster: config.Roster, lengthened: make(chan limit.Rule, 100)}
+	if p.rules, err = live.Follow(ctx, config.Hub, live.Rules, p.loadRules); err != nil {
 		return nil, err
 	}
 	if p.bans, err = live.Follow(ctx, config.Hub, live.Bans, ban.Load); err != nil {
@@ -56,7 +58,35 @@ func Open(ctx context.Context, config Config) (p *Policy, err error) {
 	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger})
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.running.Go(func() { p.Tally.Run(ctx, config.DB) })
+	p.running.Go(func() { p.extendCounts(ctx, config.Logger) })
 	return p, nil
+}
+
+func (p *Policy) loadRules(ctx context.Context, db *sqlx.DB, before *rule.Set, after int64) (*rule.Set, error) {
+	rules, err := rule.Load(ctx, db, before, after)
+	// The API nodes see to it: there are few of them, and the change has come through one.
+	if err == nil && before != nil && p.roster.Role() == node.API {
+		for _, counter := range rules.Lengthened(before) {
+			select {
+			case p.lengthened <- counter:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return rules, err
+}
+
+func (p *Policy) extendCounts(ctx context.Context, logger *slog.Logger) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case counter := <-p.lengthened:
+			if err := p.Limiter.Extend(ctx, counter); err != nil && ctx.Err() == nil {
+				logger.Warn("some counts will end as the rule's old window had them", "error", err)
+			}
+		}
+	}
 }
 
 // Close stores the last refusals.

@@ -29,8 +29,8 @@ type Rule struct {
 type Set struct {
 	// Each list has the most specific rules first.
 	byRoute, byCategory map[string][]*Rule
-	// onMessages holds the counters' names of the rules for categories.
-	onMessages map[string]bool
+	// counters has, for each, the rule that remembers longest.
+	counters map[string]*Rule
 }
 
 // Load is the set's live.Loader. Rules are few, so it always reads them all.
@@ -40,7 +40,7 @@ func Load(ctx context.Context, db *sqlx.DB, _ *Set, _ int64) (*Set, error) {
 		return nil, err
 	}
 	slices.SortStableFunc(versions, func(a, b Version) int { return a.Spec.specificity() - b.Spec.specificity() })
-	s := &Set{byRoute: map[string][]*Rule{}, byCategory: map[string][]*Rule{}, onMessages: map[string]bool{}}
+	s := &Set{byRoute: map[string][]*Rule{}, byCategory: map[string][]*Rule{}, counters: map[string]*Rule{}}
 	general := map[slot]string{}
 	for _, v := range versions {
 		r := &Rule{Name: v.Name, Spec: *v.Spec, slot: v.Spec.slot()}
@@ -56,14 +56,29 @@ func Load(ctx context.Context, db *sqlx.DB, _ *Set, _ int64) (*Set, error) {
 		if r.Route != "" {
 			s.byRoute[r.Route] = slices.Insert(s.byRoute[r.Route], 0, r)
 		} else {
-			s.byCategory[r.Category], s.onMessages[counter] = slices.Insert(s.byCategory[r.Category], 0, r), true
+			s.byCategory[r.Category] = slices.Insert(s.byCategory[r.Category], 0, r)
+		}
+		if other := s.counters[counter]; other == nil || r.Counter.Memory() > other.Counter.Memory() {
+			s.counters[counter] = r
 		}
 	}
 	return s, nil
 }
 
 // OnMessages reports whether a counter is of messages, which workers count too, and not of calls.
-func (s *Set) OnMessages(counter string) bool { return s.onMessages[counter] }
+func (s *Set) OnMessages(counter string) bool {
+	return s.counters[counter] != nil && s.counters[counter].Category != ""
+}
+
+// Lengthened returns the counters that remember longer than they did in an earlier set.
+func (s *Set) Lengthened(earlier *Set) (counters []limit.Rule) {
+	for name, r := range s.counters {
+		if before := earlier.counters[name]; before != nil && r.Counter.Memory() > before.Counter.Memory() {
+			counters = append(counters, r.Counter)
+		}
+	}
+	return counters
+}
 
 // Subject is whom rules are chosen for.
 type Subject struct {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,6 +37,12 @@ const (
 	// Login is every call whose key is refused.
 	Login = "login"
 )
+
+// SendOne is the route of a single message.
+const SendOne = "POST /v1/messages"
+
+// phoneRoutes are those on which a call has one phone.
+var phoneRoutes = []string{Any, SendOne, "POST /v1/coupons/{id}/claims"}
 
 var categories = []string{Any, "verification", "notification", "marketing"}
 
@@ -105,6 +112,9 @@ func (c Changes) Apply(base *Spec) (s Spec, err error) {
 		s.Algorithm = limit.FixedWindow.String()
 	}
 	s.Route, s.Category, s.Dimension = or(c.Route, s.Route), or(c.Category, s.Category), Dimension(or(c.Dimension, string(s.Dimension)))
+	if or(c.Algorithm, s.Algorithm) != s.Algorithm {
+		s.Burst = 0 // it meant something else
+	}
 	s.Algorithm, s.Limit, s.Window, s.Burst = or(c.Algorithm, s.Algorithm), or(c.Limit, s.Limit), or(c.Window, s.Window), or(c.Burst, s.Burst)
 	s.Percent, s.Shadow = or(c.Percent, s.Percent), or(c.Shadow, s.Shadow)
 	if s.MerchantID, err = optional(c.Merchant, s.MerchantID, uuid.Parse); err != nil {
@@ -120,6 +130,9 @@ func (c Changes) Apply(base *Spec) (s Spec, err error) {
 	if err != nil {
 		return s, invalid("starts_at and ends_at must be times with their zone, such as 2030-01-31T09:00:00+08:00")
 	}
+	if c.EndsAt != nil && s.EndsAt != nil && s.EndsAt.Before(time.Now()) {
+		return s, invalid("ends_at is in the past")
+	}
 	return s, s.check()
 }
 
@@ -133,14 +146,22 @@ func optional[T any](text *string, old *T, parse func(string) (T, error)) (*T, e
 	return &value, err
 }
 
+// ParseLength reads a Go duration, or whole days such as 7d.
+func ParseLength(text string) (time.Duration, error) {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return time.Duration(days) * 24 * time.Hour, nil
+	}
+	return time.ParseDuration(text)
+}
+
 // limit returns the spec as the limiter takes it.
 func (s Spec) limit(name string) (r limit.Rule, err error) {
 	r = limit.Rule{Name: name, Limit: s.Limit, Burst: s.Burst, Shared: s.Dimension == ByMerchant || s.Dimension == Global}
 	if r.Algorithm, err = limit.ParseAlgorithm(s.Algorithm); err != nil {
 		return r, err
 	}
-	if r.Window, err = time.ParseDuration(s.Window); err != nil || r.Window > 366*24*time.Hour {
-		return r, fmt.Errorf("window %q is not a length of up to a year, such as 30s, 10m or 168h", s.Window)
+	if r.Window, err = ParseLength(s.Window); err != nil || r.Window > 366*24*time.Hour {
+		return r, fmt.Errorf("window %q is not a length of up to a year, such as 30s, 10m, 24h or 7d", s.Window)
 	}
 	return r, r.Validate()
 }
@@ -163,8 +184,10 @@ func (s Spec) check() error {
 		return invalid("a leaky bucket holds calls back, so its burst must drain within 10 seconds")
 	case s.MerchantID != nil && s.Dimension == Global:
 		return invalid("a global rule is for all merchants: use the dimension merchant")
-	case ownerless && (s.MerchantID != nil || s.Dimension == ByPhone || s.Dimension == ByMerchant):
-		return invalid("the route %s has no merchant or phone: use the dimension ip or global", s.Route)
+	case s.Route != "" && s.Dimension == ByPhone && !slices.Contains(phoneRoutes, s.Route):
+		return invalid("a call to %s has no single phone: limit a category instead", s.Route)
+	case ownerless && (s.MerchantID != nil || s.Dimension == ByMerchant):
+		return invalid("the route %s has no merchant: use the dimension ip or global", s.Route)
 	case s.Route == Admin && (s.Limit < 1 || r.Window > time.Hour || r.Algorithm != limit.FixedWindow):
 		return invalid("an admin rule is a fixed window of at most an hour, with a limit above 0, so that operators are never locked out for long")
 	case s.StartsAt != nil && s.EndsAt != nil && !s.EndsAt.After(*s.StartsAt):
@@ -181,7 +204,7 @@ type slot struct {
 }
 
 func (s Spec) slot() slot {
-	window, _ := time.ParseDuration(s.Window) // checked before it was stored
+	window, _ := ParseLength(s.Window) // checked before it was stored
 	return slot{s.Route, s.Category, s.Dimension, window}
 }
 
