@@ -18,7 +18,7 @@ type Clock struct {
 var clockScripts = newScripts(func(source string) string {
 	source = strings.Replace(source, "call('TIME')", "{ 0, call('GET', 'clock') }", 1)
 	// Keys expire by the real time, which has nothing to do with this one.
-	return strings.NewReplacer("'PX', life", "'PX', 3600000", "KEYS[k], input[rule + 4]", "KEYS[k], 3600000").Replace(source)
+	return strings.NewReplacer("'PX', life", "'PX', 3600000", ", input[rule + 4])", ", 3600000)").Replace(source)
 })
 
 func NewClock(client redis.UniversalClient) *Clock {

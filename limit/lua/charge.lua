@@ -47,8 +47,11 @@ end
 
 for k = 1, count do
   local rule, amount, ids = input[at + 4 * k], input[at + 4 * k + 1], input[at + 4 * k + 3]
-  if amount > 0 then
-    local state, total, entries = found and found[k], amount, ''
+  local state = found and found[k]
+  if not state and amount == 1 and #ids == 6 then -- most of a group: one item, new to its window
+    call('SET', KEYS[k], pack('>ddc6d', now, 1, ids, 1), 'PX', input[rule + 4])
+  elseif amount > 0 then
+    local total, entries = amount, ''
     if state then total, entries = state[1] + amount, state[2] end
     if entries then
       for from = 1, #ids, 6 do
