@@ -205,7 +205,7 @@ func TestNothingGoesBeforeItsTimeOrAfterItsExpiry(t *testing.T) {
 		t.Errorf("due at %s, and the carrier got %+v", soon.SendAt, log)
 	}
 
-	expiry := in(10 * time.Second)
+	expiry := in(20 * time.Second)
 	dead := d.finish(d.send(people(0, 1), "--expires-at", expiry))
 	worker.Stop(syscall.SIGTERM)
 	d.start("worker", "VOLLEY_CHANNELS=smpp://user:hunter2@"+testenv.FreeAddress(t)+"?rate=10")
