@@ -157,4 +157,8 @@ func TestAFullTableKeepsBlockedKeysAndSharesAnOverflow(t *testing.T) {
 	if err != nil || got.Decided != 1 || len(got.Refused) != 1 || got.Full != -1 || got.RetryAfter != time.Second {
 		t.Errorf("got %+v, %v", got, err)
 	}
+	got, err = limiter.AllowGroup(t.Context(), limit.Group{Each: []limit.Rule{hourly("closed", 0).Rule}, Items: []limit.Item{{Value: "new"}}})
+	if err != nil || len(got.Refused) != 1 {
+		t.Errorf("under a limit of 0: %+v, %v", got, err)
+	}
 }

@@ -46,7 +46,7 @@ func (j *judge) decideNext() bool {
 		case !overflowed && cell.holds(id):
 			isRepeat = true
 		case wait == 0:
-		case h >= len(j.Shared) && !overflowed:
+		case h >= len(j.Shared) && (!overflowed || amount > j.gauges[h].capacity):
 			if own < 0 {
 				own = h - len(j.Shared)
 			}
