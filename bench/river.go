@@ -14,7 +14,7 @@ import (
 )
 
 // River is fastest with these. From 1,000 to 10,000 workers, 1 to 20 ms of
-// cooldown and 4 to 16 connections, its rate moves by less than a tenth.
+// cooldown and 4 to 16 connections, no other choice did better.
 const (
 	riverWorkers  = 2000
 	riverCooldown = 2 * time.Millisecond
