@@ -62,12 +62,15 @@ func (c *Call) realm(r *rule.Rule) string {
 	return ""
 }
 
+// phonePrefix starts a phone's value, at the door and in a group alike, so that both draw on one count.
+func (c *Call) phonePrefix(r *rule.Rule) string { return c.realm(r) + c.MerchantID.String() + ":" }
+
 // hit returns what the call costs a rule, or false if it has no value in the rule's dimension.
 func (c *Call) hit(r *rule.Rule) (limit.Hit, bool) {
 	hit := limit.Hit{Rule: r.Counter, Value: c.realm(r)}
 	switch r.Dimension {
 	case rule.ByPhone:
-		hit.Value += c.MerchantID.String() + ":" + c.Phone.Digits()
+		hit.Value = c.phonePrefix(r) + c.Phone.Digits()
 		return hit, c.Phone != 0
 	case rule.ByIP:
 		// An address that a merchant names is counted for that merchant, or it could use up another's.

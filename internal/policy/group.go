@@ -40,7 +40,7 @@ func (p *Policy) AdmitGroup(ctx context.Context, merchantID uuid.UUID, sending S
 	if len(rules) == 0 {
 		return GroupVerdict{GroupDecision: limit.GroupDecision{Decided: len(messages), Full: -1}}, nil
 	}
-	items, prefix := make([]limit.Item, len(messages)), call.realm(rules[0])+merchantID.String()+":"
+	items, prefix := make([]limit.Item, len(messages)), call.phonePrefix(rules[0])
 	for i, m := range messages {
 		items[i] = limit.Item{Value: prefix + m.Phone.Digits(), Cost: int64(m.Parts), ID: m.ID}
 	}
