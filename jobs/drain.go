@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/outbox"
 	"github.com/volley/volley/queue"
 )
@@ -27,10 +28,8 @@ func DrainBroker(ctx context.Context, db *sql.DB, broker *queue.Broker, logger *
 				return queue.Ack
 			}
 			logger.Warn("cannot record a broker's dead letter; will try again", "error", err)
-			select {
-			case <-ctx.Done():
+			if pause.For(ctx, time.Second) != nil {
 				return queue.Requeue
-			case <-time.After(time.Second):
 			}
 		}
 	})

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/volley/volley/internal/pause"
 )
 
 // Middleware charges each request the hits that hitsFor names. It answers 429 to one
@@ -20,7 +22,7 @@ func (l *Limiter) Middleware(hitsFor func(*http.Request) []Hit) func(http.Handle
 			decision, err := l.Allow(r.Context(), hitsFor(r)...)
 			decision.SetHeaders(w.Header().Set)
 			if err == nil {
-				err = sleep(r.Context(), decision.Delay)
+				err = pause.For(r.Context(), decision.Delay)
 			}
 			switch {
 			case err == nil && decision.Allowed:

@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/volley/volley/internal/pause"
 )
 
 // Config tunes a [Limiter]. Its zero value works.
@@ -149,22 +151,10 @@ func (l *Limiter) Wait(ctx context.Context, hits ...Hit) error {
 	for {
 		d, err := l.Allow(ctx, hits...)
 		if err == nil {
-			err = sleep(ctx, d.RetryAfter+d.Delay)
+			err = pause.For(ctx, d.RetryAfter+d.Delay)
 		}
 		if err != nil || d.Allowed {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	if length <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

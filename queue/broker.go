@@ -7,7 +7,6 @@ package queue
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -90,14 +89,4 @@ func (b *Broker) declare(channel *amqp.Channel, queue string) (int, error) {
 		return 0, fmt.Errorf("declare queue %s: %w", b.fullName(queue), err)
 	}
 	return declared.Messages, nil
-}
-
-// pause waits for d, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/volley/volley/internal/pause"
 )
 
 const (
@@ -42,7 +44,7 @@ func (b *Broker) Consume(ctx context.Context, queue string, concurrency int, han
 			return
 		}
 		b.config.Logger.Warn("cannot consume; redialling", "queue", b.fullName(queue), "error", err)
-		if !pause(ctx, redialDelay) {
+		if pause.For(ctx, redialDelay) != nil {
 			return
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/pause"
 )
 
 func (a *app) sendCommand() *cobra.Command {
@@ -79,10 +80,7 @@ func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, 
 		if b.State == batch.Finished {
 			return b, nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(interval):
-		}
+		_ = pause.For(ctx, interval) // the next call reports an interruption
 		latest, err := getBatch(ctx, c, b.ID.String())
 		if err != nil {
 			if ctx.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/limit"
 	"github.com/volley/volley/sms"
@@ -87,7 +88,7 @@ func (l *line) weight(m outgoing) int { return min(m.parts, l.info.Window) }
 func (l *line) awaitRoom(ctx context.Context, waiting []outgoing) (int, error) {
 	for {
 		if until := l.restUntil.Load(); until != nil && time.Now().Before(*until) {
-			if err := sleep(ctx, time.Until(*until)); err != nil {
+			if err := pause.For(ctx, time.Until(*until)); err != nil {
 				return 0, err
 			}
 			continue
@@ -158,19 +159,10 @@ func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
 		asked := time.Now()
 		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: l.pace, Value: l.info.Name, Cost: int64(parts)})
 		if err == nil {
-			err = sleep(ctx, decision.Delay+decision.RetryAfter)
+			err = pause.For(ctx, decision.Delay+decision.RetryAfter)
 		}
 		if err != nil || decision.Allowed {
 			return slot{asked.Add(decision.Delay + slotTolerance)}, err
 		}
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

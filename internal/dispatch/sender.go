@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
 )
 
@@ -62,7 +63,7 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		count, err = s.sendGroup(ctx, admitting, recording, waiting)
 		waiting = waiting[count:]
 		if w, ok := errors.AsType[wait](err); ok && w.reason != "" && w.length <= briefWait {
-			err = sleep(admitting, max(w.length, gatherWait))
+			err = pause.For(admitting, max(w.length, gatherWait))
 		} else if errors.Is(err, batch.ErrOverQuota) { // as at a turn's first group, when it knows of no quota
 			err = t.refreshQuota(admitting, s.nextUnpaid(waiting))
 		}

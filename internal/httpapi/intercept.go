@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/rule"
 	"github.com/volley/volley/limit"
@@ -139,13 +141,7 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 		problem.Rule = verdict.Rule.Name
 		return verdict.Decision, problem
 	}
-	if verdict.Delay > 0 {
-		select {
-		case <-time.After(verdict.Delay):
-		case <-ctx.Done():
-		}
-	}
-	return verdict.Decision, ctx.Err()
+	return verdict.Decision, cmp.Or(pause.For(ctx, verdict.Delay), ctx.Err())
 }
 
 func (v *visit) dropHeader(name string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/internal/postgres"
 )
 
@@ -57,10 +58,8 @@ func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*s
 			return outcome.Answer, outcome.Err
 		}
 		// Waiting here, and not on the lock, holds no connection while a long list is stored.
-		select {
-		case <-ctx.Done():
-			return outcome.Answer, ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		if err := pause.For(ctx, 50*time.Millisecond); err != nil {
+			return outcome.Answer, err
 		}
 	}
 }

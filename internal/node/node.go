@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/pause"
 )
 
 // Role is a kind of node.
@@ -46,13 +48,8 @@ func Join(ctx context.Context, db *sqlx.DB, role Role) (*Roster, error) {
 	ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(r.stopped)
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(beatInterval):
-				_ = r.beat(ctx) // without the database the last counts stand
-			}
+		for pause.For(ctx, beatInterval) == nil {
+			_ = r.beat(ctx) // without the database the last counts stand
 		}
 	}()
 	return r, nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+
+	"github.com/volley/volley/internal/pause"
 )
 
 // What refuses beside the rules. No rule can have such a name.
@@ -65,10 +67,7 @@ func (t *Tally) add(more Refusals) {
 // Run stores the counts each second, and once more when ctx ends.
 func (t *Tally) Run(ctx context.Context, db *sqlx.DB) {
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		_ = pause.For(ctx, time.Second)
 		t.flush(context.WithoutCancel(ctx), db)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
 )
 
@@ -70,10 +71,8 @@ func (c *Channel) stayBound(ctx context.Context) {
 			return
 		}
 		c.logger.Warn("no link to the SMSC; will bind again", "error", err)
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, delays.NextBackOff()) != nil {
 			return
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }
