@@ -138,6 +138,15 @@ func Exhume(ctx context.Context, tx outbox.DB, letters []DeadLetter) ([]DeadLett
 		RETURNING `+letterColumns, positions)
 }
 
+// Forget removes the dead letters with the given ids, whose work has been settled in another way.
+func Forget(ctx context.Context, tx outbox.DB, ids ...string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := tx.ExecContext(ctx, `DELETE FROM volley_dead_letters WHERE id = ANY($1)`, pq.StringArray(ids))
+	return err
+}
+
 // Requeue enqueues exhumed jobs again, with all their retries before them.
 func Requeue(ctx context.Context, tx outbox.DB, letters ...DeadLetter) error {
 	messages := make([]outbox.Message, len(letters))

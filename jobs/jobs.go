@@ -30,6 +30,8 @@ type Options struct {
 	Queue string
 	// Share makes jobs take turns: see [outbox.Message.Share].
 	Share string
+	// Lead moves them up their share's line: see [outbox.Message.Lead].
+	Lead  time.Duration
 	Delay time.Duration
 }
 
@@ -43,7 +45,8 @@ func Enqueue[T Args](ctx context.Context, db outbox.DB, options Options, args ..
 			return fmt.Errorf("encode %s job: %w", arg.Kind(), err)
 		}
 		messages[i] = outbox.Message{
-			Queue: cmp.Or(options.Queue, DefaultQueue), Kind: arg.Kind(), Payload: payload, Share: options.Share, Delay: options.Delay,
+			Queue: cmp.Or(options.Queue, DefaultQueue), Kind: arg.Kind(), Payload: payload,
+			Share: options.Share, Lead: options.Lead, Delay: options.Delay,
 		}
 	}
 	return outbox.Add(ctx, db, messages...)

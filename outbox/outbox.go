@@ -33,6 +33,9 @@ type Message struct {
 	// Share groups messages that take turns: only [RelayConfig.PerShare] of them
 	// are out at once, oldest first. Messages without a share are not held back.
 	Share string
+	// Lead moves the message up its share's line, each time it joins it: it counts as
+	// having waited that much longer. It never makes it due any sooner.
+	Lead time.Duration
 	// Delay is how long the message waits before it is published.
 	Delay time.Duration
 }
@@ -46,17 +49,17 @@ func Add(ctx context.Context, db DB, messages ...Message) error {
 		return nil
 	}
 	var queues, kinds, payloads, shares pq.StringArray
-	var delays pq.Float64Array
+	var leads, delays pq.Float64Array
 	for _, m := range messages {
 		queues, kinds, shares = append(queues, m.Queue), append(kinds, m.Kind), append(shares, m.Share)
-		payloads, delays = append(payloads, string(m.Payload)), append(delays, m.Delay.Seconds())
+		payloads, leads, delays = append(payloads, string(m.Payload)), append(leads, max(m.Lead, 0).Seconds()), append(delays, m.Delay.Seconds())
 	}
 	_, err := db.ExecContext(ctx, `
 		WITH added AS (
-			INSERT INTO volley_outbox (queue, kind, payload, share, due_at)
-			SELECT queue, kind, payload, share, statement_timestamp() + make_interval(secs => delay)
-			FROM unnest($1::text[], $2::text[], $3::jsonb[], $4::text[], $5::float8[]) AS m (queue, kind, payload, share, delay))
-		SELECT `+notify, queues, kinds, payloads, shares, delays)
+			INSERT INTO volley_outbox (queue, kind, payload, share, lead, due_at)
+			SELECT queue, kind, payload, share, make_interval(secs => lead), statement_timestamp() + make_interval(secs => delay)
+			FROM unnest($1::text[], $2::text[], $3::jsonb[], $4::text[], $5::float8[], $6::float8[]) AS m (queue, kind, payload, share, lead, delay))
+		SELECT `+notify, queues, kinds, payloads, shares, leads, delays)
 	if err != nil {
 		return fmt.Errorf("add to the outbox: %w", err)
 	}

@@ -36,7 +36,8 @@ func newFixture(t *testing.T) *fixture {
 	testenv.Check(t, err)
 	t.Cleanup(f.broker.Close)
 	f.relay = outbox.NewRelay(f.db.DB, f.broker, outbox.RelayConfig{
-		PerShare: 2, LostAfter: time.Nanosecond, Wake: outbox.Listen(t.Context(), url), Logger: testenv.Logger(t),
+		PerShare: 2, Capacity: func() int { return 6 },
+		LostAfter: time.Nanosecond, Wake: outbox.Listen(t.Context(), url), Logger: testenv.Logger(t),
 	})
 	testenv.Go(t, f.relay.Run)
 	return f
@@ -169,4 +170,32 @@ func TestSweepTellsLostMessagesFromALongQueue(t *testing.T) {
 	for range 5 {
 		f.claim(testenv.Receive(t, pointers), time.Hour) // fails on a repeat
 	}
+}
+
+func TestALeadGoesFirstButNotBeforeItsTime(t *testing.T) {
+	f := newFixture(t)
+	tx := f.db.MustBegin()
+	f.add(tx, 5, "shop")
+	message := outbox.Message{Queue: "work", Kind: "lead", Payload: []byte("{}"), Share: "shop", Lead: 2 * time.Hour}
+	later := message
+	later.Kind, later.Delay = "later", time.Hour
+	testenv.Check(t, errors.Join(outbox.Add(t.Context(), tx, later, message), tx.Commit()))
+	f.awaitPublished(2)
+	var kinds []string
+	testenv.Check(t, f.db.Select(&kinds, `SELECT kind FROM volley_outbox WHERE state = 'published' ORDER BY kind`))
+	if !slices.Equal(kinds, []string{"lead", "test"}) {
+		t.Errorf("published %v", kinds)
+	}
+}
+
+func TestBusySharesDivideTheCapacity(t *testing.T) {
+	f := newFixture(t)
+	tx := f.db.MustBegin()
+	for _, share := range []string{"a", "b", "c", "d"} {
+		f.add(tx, 5, share)
+	}
+	testenv.Check(t, tx.Commit())
+	f.awaitPublished(4)
+	f.add(f.db, 1, "e")
+	f.awaitPublished(5)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/lib/pq"
@@ -33,6 +34,9 @@ type Publisher interface {
 type RelayConfig struct {
 	// PerShare is how many messages of one share are out at once. The default is 16.
 	PerShare int
+	// Capacity, if set, returns how many messages the consumers run at once. Busy shares
+	// then divide it, down to one each, so that a new share finds no queue in the broker.
+	Capacity func() int
 	// LostAfter is how long a published message may go unclaimed before
 	// [Relay.Sweep] looks for it in the broker. The default is 10 seconds.
 	LostAfter time.Duration
@@ -52,6 +56,9 @@ type Relay struct {
 // NewRelay returns a relay from db to publisher.
 func NewRelay(db *sql.DB, publisher Publisher, config RelayConfig) *Relay {
 	config.PerShare = cmp.Or(config.PerShare, 16)
+	if config.Capacity == nil {
+		config.Capacity = func() int { return math.MaxInt32 }
+	}
 	config.LostAfter = cmp.Or(config.LostAfter, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	return &Relay{db: db, publisher: publisher, config: config}
@@ -85,17 +92,27 @@ const takeDue = `
 		SELECT min(share) AS share FROM volley_outbox WHERE state = 'waiting'
 		UNION ALL
 		SELECT (SELECT min(share) FROM volley_outbox WHERE state = 'waiting' AND share > shares.share)
-		FROM shares WHERE share IS NOT NULL)
+		FROM shares WHERE share IS NOT NULL
+	), due AS MATERIALIZED (
+		SELECT share FROM shares, LATERAL (SELECT FROM ` + dueInShare + ` LIMIT 1) first
+	), allowed AS MATERIALIZED (
+		SELECT least($2::bigint, greatest(1, $4::bigint / (count(*) + 1))) AS each_share
+		FROM (SELECT share FROM due WHERE share > '' UNION SELECT share FROM volley_outbox WHERE state <> 'waiting' AND share > '') busy)
 	UPDATE volley_outbox SET due_at = now() + make_interval(secs => $3)
 	WHERE id = ANY(ARRAY(
-		SELECT next.id FROM shares, LATERAL (
-			SELECT id FROM volley_outbox
-			WHERE state = 'waiting' AND share = shares.share AND due_at <= now()
-			ORDER BY due_at, id
-			LIMIT CASE WHEN shares.share = '' THEN $1::bigint ELSE greatest(0, $2::bigint -
+		SELECT next.id FROM allowed, due AS shares, LATERAL (
+			SELECT id FROM ` + dueInShare + `
+			LIMIT CASE WHEN shares.share = '' THEN $1::bigint ELSE greatest(0, each_share -
 				(SELECT count(*) FROM volley_outbox WHERE state <> 'waiting' AND share = shares.share)) END
 			FOR UPDATE SKIP LOCKED) next))
 	RETURNING id, ticket, queue`
+
+// dueInShare is a share's line. The bound on the place follows from that on due_at, and ends the index scan.
+const (
+	place      = `(due_at AT TIME ZONE 'UTC') - lead`
+	dueInShare = `volley_outbox WHERE state = 'waiting' AND share = shares.share
+		AND due_at <= now() AND ` + place + ` <= now() AT TIME ZONE 'UTC' ORDER BY ` + place + `, id`
+)
 
 func (r *Relay) publishDue(ctx context.Context) (published int, err error) {
 	due, err := r.take(ctx)
@@ -107,7 +124,7 @@ func (r *Relay) publishDue(ctx context.Context) (published int, err error) {
 }
 
 func (r *Relay) take(ctx context.Context) (map[string][]Pointer, error) {
-	rows, err := r.db.QueryContext(ctx, takeDue, passSize, r.config.PerShare, publishLease.Seconds())
+	rows, err := r.db.QueryContext(ctx, takeDue, passSize, r.config.PerShare, publishLease.Seconds(), r.config.Capacity())
 	if err != nil {
 		return nil, fmt.Errorf("read the outbox: %w", err)
 	}

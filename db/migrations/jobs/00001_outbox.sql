@@ -11,6 +11,8 @@ CREATE TABLE volley_outbox (
     state    text NOT NULL DEFAULT 'waiting' CHECK (state IN ('waiting', 'published', 'running')),
     -- waiting: when to publish. published: when it was. running: when the lease ends.
     due_at   timestamptz NOT NULL,
+    -- In its share's line, the row counts as having waited this much longer.
+    lead     interval NOT NULL,
     -- New each time the row goes back to waiting, which makes older deliveries void.
     ticket   uuid NOT NULL DEFAULT gen_random_uuid(),
     claim    uuid CHECK ((claim IS NOT NULL) = (state = 'running')),
@@ -19,7 +21,7 @@ CREATE TABLE volley_outbox (
     crashes  integer NOT NULL DEFAULT 0
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
-CREATE INDEX volley_outbox_waiting ON volley_outbox (share, due_at, id) WHERE state = 'waiting';
+CREATE INDEX volley_outbox_waiting ON volley_outbox (share, ((due_at AT TIME ZONE 'UTC') - lead), id) WHERE state = 'waiting';
 CREATE INDEX volley_outbox_out ON volley_outbox (share) WHERE state <> 'waiting';
 
 CREATE TABLE volley_dead_letters (
