@@ -189,3 +189,23 @@ func TestCallersWhoLeaveAreNotRedisFailing(t *testing.T) {
 		t.Errorf("got %+v, %v", decision, err)
 	}
 }
+
+func TestRemainingLooksAheadAndChargesNothing(t *testing.T) {
+	t.Parallel()
+	link := testenv.NewProxy(t, testenv.Redis(t))
+	limiter, hit := connect(t, link.URL, limit.Config{}), hourly("phone", 3)
+	hit.Value = "used"
+	want := func(after time.Duration, used int64) {
+		t.Helper()
+		if got, err := limiter.Remaining(t.Context(), hit.Rule, after, "used", "new"); err != nil || got[0] != used || got[1] != 3 {
+			t.Errorf("after %s: got %v, %v; want %d and 3", after, got, err, used)
+		}
+	}
+	wantPasses(t, connect(t, link.URL, limit.Config{}), 1, 1, hit)
+	wantPasses(t, limiter, 1, 1, hit)
+	want(0, 1)
+	want(0, 1)
+	want(time.Hour, 3)
+	link.Cut()
+	want(0, 2) // only this node's own
+}

@@ -17,7 +17,7 @@ var sources embed.FS
 // The bytes of a stored entry, and of the total.
 const entrySize, totalSize = 22, 8
 
-type scripts struct{ charge, refund, beat, extend *redis.Script }
+type scripts struct{ charge, refund, beat, extend, peek *redis.Script }
 
 var realScripts = newScripts(func(source string) string { return source })
 
@@ -31,7 +31,7 @@ func newScripts(edit func(string) string) scripts {
 	script := func(name string) *redis.Script {
 		return redis.NewScript(edit(constants.Replace(read("state") + read(name))))
 	}
-	return scripts{script("charge"), script("refund"), script("beat"), script("extend")}
+	return scripts{script("charge"), script("refund"), script("beat"), script("extend"), script("peek")}
 }
 
 // input is a script's first argument: its rules and then its values, as one

@@ -1,0 +1,2 @@
+-- Reads keys, and changes nothing.
+return { now, call('MGET', unpack(KEYS)) }
