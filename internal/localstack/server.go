@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -103,12 +104,22 @@ func freePort() (int, error) {
 		if _, given := givenPorts.LoadOrStore(port, true); given {
 			continue
 		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
-			return port, listener.Close()
+		if err = tryBind(port); err == nil {
+			return port, nil
 		}
 	}
 	return 0, errors.Join(errors.New("no free loopback port"), err)
+}
+
+// tryBind does not listen: a child that is forked at this moment would keep that port taken until its exec.
+func tryBind(port int) error {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	syscall.CloseOnExec(socket)
+	return errors.Join(syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}), syscall.Close(socket))
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
