@@ -10,11 +10,14 @@ import (
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
+	"github.com/jmoiron/sqlx"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/housekeeping"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/usage"
 	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/lock"
 	"github.com/volley/volley/outbox"
@@ -42,7 +45,8 @@ func RunScheduler(ctx context.Context, config Config) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		s := &scheduler{role: r, locker: locker, relay: outbox.NewRelay(r.db.DB, broker, outbox.RelayConfig{
-			PerShare: batch.MaxTurns, Wake: outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
+			PerShare: batch.MaxTurns, Capacity: func() int { return batch.WorkerTurns * max(r.roster.Count(node.Worker), 1) },
+			Wake: outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
 		})}
 		cron, err := s.schedule(ctx)
 		if err != nil {
@@ -113,7 +117,12 @@ func (s *scheduler) schedule(ctx context.Context) (gocron.Scheduler, error) {
 	// Apart, so that a broker that hangs does not hold up the sweep after a worker.
 	every(sweepInterval, s.duty(ctx, "sweep the outbox", s.relay.Sweep))
 	every(sweepInterval, s.duty(ctx, "sweep the slices", s.sweepSlices))
-	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", func(ctx context.Context) error { return idempotency.Prune(ctx, s.db) }))
+	onDB := func(work func(context.Context, *sqlx.DB) error) func(context.Context) error {
+		return func(ctx context.Context) error { return work(ctx, s.db) }
+	}
+	every(10*time.Second, s.duty(ctx, "roll up the usage", onDB(usage.RollUp)))
+	every(10*time.Second, s.duty(ctx, "prune old batches", onDB(housekeeping.Prune)))
+	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", onDB(idempotency.Prune)))
 	return cron, err
 }
 

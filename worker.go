@@ -7,12 +7,15 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/volley/volley/ai"
 	"github.com/volley/volley/ai/openai"
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/internal/dispatch"
 	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/postgres"
 	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/sms"
 	"github.com/volley/volley/sms/sandbox"
@@ -114,13 +117,11 @@ func (r *role) openChannels(ctx context.Context) ([]sms.Channel, error) {
 			return nil, fmt.Errorf("VOLLEY_CHANNELS: two channels are named %q: give each its own name=", info.Name)
 		}
 	}
-	for _, c := range channels {
-		if c.Info().Sandbox {
-			r.Logger.Warn("on the sandbox: no message reaches a phone")
-		}
-		if err := channel.Record(ctx, r.db, c.Info()); err != nil {
-			return nil, fmt.Errorf("record the channels: %w", err)
-		}
+	if channels[0].Info().Sandbox {
+		r.Logger.Warn("on the sandbox: no message reaches a phone")
+	}
+	if err := postgres.InTx(ctx, r.db, func(tx *sqlx.Tx) error { return channel.Record(ctx, tx, channels) }); err != nil {
+		return nil, fmt.Errorf("record the channels: %w", err)
 	}
 	return channels, nil
 }

@@ -33,6 +33,9 @@ type row struct {
 var rows = []row{
 	{"main", (*bench).mainJob},
 	{"large", (*bench).largeJob},
+	{"file", (*bench).millionRowFile},
+	{"stored", (*bench).storedMessages},
+	{"fair", (*bench).fairTurns},
 	{"smpp", (*bench).smppJob},
 	{"pace", (*bench).pace},
 	{"limit", (*bench).limiter},

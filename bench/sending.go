@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"mime/multipart"
+
+	"github.com/xuri/excelize/v2"
 
 	"github.com/volley/volley/sms/smpp/smpptest"
 )
@@ -44,17 +47,39 @@ func jsonList(size int) list {
 	return list{"application/json", append(body[:len(body)-1], "]}"...), size}
 }
 
-func csvList(size int) list {
+func fileList(size int, write func(file io.Writer)) list {
 	// Writes to a buffer do not fail.
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	_ = form.WriteField("category", "notification")
 	_ = form.WriteField("text", messageText)
-	file, _ := form.CreateFormFile("file", "list.csv")
-	_, _ = fmt.Fprintln(file, "phone,name,order")
-	eachRecipient(size, func(phone int, name string, order int) { _, _ = fmt.Fprintf(file, "%d,%s,%d\n", phone, name, order) })
+	file, _ := form.CreateFormFile("file", "list")
+	write(file)
 	_ = form.Close()
 	return list{form.FormDataContentType(), body.Bytes(), size}
+}
+
+func csvList(size int) list {
+	return fileList(size, func(file io.Writer) {
+		_, _ = fmt.Fprintln(file, "phone,name,order")
+		eachRecipient(size, func(phone int, name string, order int) { _, _ = fmt.Fprintf(file, "%d,%s,%d\n", phone, name, order) })
+	})
+}
+
+// xlsxList leaves failures to the API, which refuses a workbook that is not whole.
+func xlsxList(size int) list {
+	return fileList(size, func(file io.Writer) {
+		workbook := excelize.NewFile()
+		defer workbook.Close()
+		sheet, _ := workbook.NewStreamWriter("Sheet1")
+		line := 1
+		_ = sheet.SetRow("A1", []any{"phone", "name", "order"})
+		eachRecipient(size, func(phone int, name string, order int) {
+			line++
+			_ = sheet.SetRow(fmt.Sprint("A", line), []any{phone, name, order})
+		})
+		_, _ = sheet.Flush(), workbook.Write(file)
+	})
 }
 
 func (b *bench) mainJob(ctx context.Context) error {

@@ -67,16 +67,34 @@ func (d *deployment) start(b *bench, channels string) error {
 			return err
 		}
 	}
-	output, err := d.Volley("merchant", "create", "bench", "--daily-quota", "100000000", "--json")
-	if err != nil {
+	if d.key, err = d.newMerchant("bench"); err != nil {
 		return err
+	}
+	return d.roles["scheduler"].Await("leading")
+}
+
+// newMerchant returns its key.
+func (d *deployment) newMerchant(name string) (string, error) {
+	output, err := d.Volley("merchant", "create", name, "--daily-quota", "100000000", "--json")
+	if err != nil {
+		return "", err
 	}
 	var merchant httpapi.NewMerchant
-	if err := json.Unmarshal([]byte(output), &merchant); err != nil {
-		return err
+	err = json.Unmarshal([]byte(output), &merchant)
+	return merchant.Secret, err
+}
+
+func (d *deployment) submit(ctx context.Context, key string, body list) (batch.Batch, error) {
+	return call[batch.Batch](ctx, key, http.MethodPost, d.url+"/v1/batches", body)
+}
+
+// finish returns a batch when it has ended. It looks less often as time passes.
+func (d *deployment) finish(ctx context.Context, status batch.Batch) (_ batch.Batch, err error) {
+	for began := time.Now(); err == nil && status.FinishedAt == nil; {
+		time.Sleep(max(10*time.Millisecond, time.Since(began)/100))
+		status, err = call[batch.Batch](ctx, d.operatorKey, http.MethodGet, d.url+"/v1/batches/"+status.ID.String(), list{})
 	}
-	d.key = merchant.Secret
-	return d.roles["scheduler"].Await("leading")
+	return status, err
 }
 
 func (d *deployment) stop() {
@@ -152,11 +170,9 @@ func (b *bench) send(ctx context.Context, channels string, body list, more ...st
 	}
 
 	began := time.Now()
-	status, err := call[batch.Batch](ctx, d.key, http.MethodPost, d.url+"/v1/batches", body)
-	r.accepted = time.Since(began)
-	for err == nil && status.State != batch.Finished {
-		time.Sleep(max(10*time.Millisecond, time.Since(began)/100))
-		status, err = call[batch.Batch](ctx, d.key, http.MethodGet, d.url+"/v1/batches/"+status.ID.String(), list{})
+	status, err := d.submit(ctx, d.key, body)
+	if r.accepted = time.Since(began); err == nil {
+		status, err = d.finish(ctx, status)
 	}
 	r.rate = float64(body.size) / time.Since(began).Seconds()
 	if err != nil {

@@ -164,9 +164,17 @@ func people(first, count int) (rows []string) {
 // send sends a notification to rows of phone and name. Later flags override the defaults.
 func (d *deployment) send(rows []string, flags ...string) batch.Batch {
 	d.Helper()
+	return volleyJSON[batch.Batch](d, d.sending(rows, flags...)...)
+}
+
+func (d *deployment) sending(rows []string, flags ...string) []string {
+	return append([]string{"send", d.file("phone,name\n" + strings.Join(rows, "\n")), "--category", "notification", "--text", "Hi {{name}}"}, flags...)
+}
+
+func (d *deployment) file(content string) string {
 	path := filepath.Join(d.TempDir(), "list.csv")
-	testenv.Check(d, os.WriteFile(path, []byte("phone,name\n"+strings.Join(rows, "\n")), 0o600))
-	return volleyJSON[batch.Batch](d, append([]string{"send", path, "--category", "notification", "--text", "Hi {{name}}"}, flags...)...)
+	testenv.Check(d, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 // await returns the batch when done says so. At every look, its states must add up.
@@ -195,7 +203,7 @@ func (d *deployment) awaitWaiting(b batch.Batch, reason string) batch.Batch {
 
 func (d *deployment) finish(b batch.Batch) batch.Batch {
 	d.Helper()
-	return d.await(b, "the batch to finish", func(b batch.Batch) bool { return b.State == batch.Finished })
+	return d.await(b, "the batch to end", func(b batch.Batch) bool { return b.FinishedAt != nil })
 }
 
 type counts = map[batch.State]int

@@ -171,21 +171,6 @@ func testOnePace(t *testing.T, prepare func(*deployment)) {
 	}
 }
 
-func TestNobodyWaitsBehindALongBatch(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, "VOLLEY_CHANNELS=sandbox://?rate=100")
-	d.run()
-	long := d.await(d.send(people(0, 40_000)), "the long batch", func(b batch.Batch) bool { return b.Counts[batch.Sent] > 0 })
-	d.finish(d.send(people(0, 5), "--text", "the same merchant's"))
-	d.finish(d.send(people(0, 1), "--category", "verification"))
-	d.newMerchant("other")
-	d.finish(d.send(people(0, 10)))
-	d.set("VOLLEY_API_KEY", "")
-	if long = volleyJSON[batch.Batch](d, "batch", "show", long.ID.String()); long.Counts[batch.Pending] < 30_000 {
-		t.Errorf("they waited for %v", long.Counts)
-	}
-}
-
 func TestNothingGoesBeforeItsTimeOrAfterItsExpiry(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)

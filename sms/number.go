@@ -40,6 +40,7 @@ var (
 var (
 	scientific = regexp.MustCompile(`^(\d)[.,]?(\d*)[eE]\+?(\d+)$`)
 	decimal    = regexp.MustCompile(`^(\+?\d+)[.,](\d\d?)$`)
+	thousands  = regexp.MustCompile(`^\d{1,3}(,\d{3}){2,}(\.0+)?$`)
 )
 
 // Parser reads numbers as people and spreadsheets write them. It is safe for
@@ -105,6 +106,9 @@ func dialled(text string) (string, error) {
 			return "", ErrCutNumber
 		}
 		text = match[1] + match[2]
+	}
+	if thousands.MatchString(text) {
+		text = strings.ReplaceAll(text, ",", "")
 	}
 	if match := decimal.FindStringSubmatch(text); match != nil {
 		if strings.Trim(match[2], "0") != "" {

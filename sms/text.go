@@ -41,8 +41,14 @@ var gsmTable = func() (table ['€' + 1]gsmCharacter) {
 	return table
 }()
 
-func encodingOf(text string) Encoding {
-	if strings.ContainsFunc(text, func(r rune) bool { return int(r) >= len(gsmTable) || gsmTable[r].septets == 0 }) {
+func (e Encoding) String() string { return [...]string{GSM7: "gsm7", UCS2: "ucs2"}[e] }
+
+// NeedsUCS2 reports whether GSM7 lacks a character.
+func NeedsUCS2(r rune) bool { return int(r) >= len(gsmTable) || gsmTable[r].septets == 0 }
+
+// EncodingOf returns the encoding in which text travels.
+func EncodingOf(text string) Encoding {
+	if strings.ContainsFunc(text, NeedsUCS2) {
 		return UCS2
 	}
 	return GSM7
@@ -106,13 +112,13 @@ func CountParts(text string) int {
 	if alone, _ := UCS2.capacity(); len(text) <= alone {
 		return 1
 	}
-	return len(encodingOf(text).cuts(text)) + 1
+	return len(EncodingOf(text).cuts(text)) + 1
 }
 
 // Split encodes text and cuts it into parts: GSM7 with one septet in each
 // byte, or UCS2 as big-endian UTF-16.
 func Split(text string) (Encoding, [][]byte) {
-	encoding := encodingOf(text)
+	encoding := EncodingOf(text)
 	var parts [][]byte
 	start := 0
 	for _, end := range append(encoding.cuts(text), len(text)) {

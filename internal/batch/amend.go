@@ -25,7 +25,7 @@ func amend(ctx context.Context, tx *sqlx.Tx, batchID uuid.UUID, number int, deci
 	if len(changes) == 0 {
 		return 0, nil
 	}
-	return len(changes), slice.write(ctx, tx, guard{}, changes, spending{})
+	return len(changes), slice.write(ctx, tx, guard{}, changes, marking{})
 }
 
 // amendDead changes those of a batch's messages that are dead, and returns the slices that it touched.
@@ -52,12 +52,9 @@ func amendDead(ctx context.Context, tx *sqlx.Tx, ids []MessageID, change func(St
 	return touched, nil
 }
 
-// Replay makes dead messages of one batch pending again, with three new retries.
-func Replay(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
-	h, err := lockHeader(ctx, tx, ids[0].Batch)
-	if err != nil {
-		return err
-	}
+// Replay makes dead messages pending again, with three new retries. The batch has to
+// be locked, and not cancelled. A paused one stays paused.
+func (h *Header) Replay(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
 	touched, err := amendDead(ctx, tx, ids, func(status Status) Status {
 		status.Failures = 0
 		return status.To(Pending, "", "")
@@ -67,18 +64,22 @@ func Replay(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
 	}
 	_, err = tx.ExecContext(ctx, `
 		WITH reopened AS (UPDATE slices SET due_at = now() WHERE batch_id = $1 AND number = ANY($2))
-		UPDATE batches SET state = 'running', finished_at = NULL, fault_reason = '', fault_detail = '' WHERE id = $1`, h.ID, touched)
+		UPDATE batches SET state = CASE state WHEN 'finished' THEN 'running' ELSE state END, finished_at = NULL, fault_reason = '', fault_detail = ''
+		WHERE id = $1`, h.ID, touched)
 	if err != nil {
 		return fmt.Errorf("reopen the batch: %w", err)
 	}
-	return h.enqueueTurns(ctx, tx, len(touched))
+	switch h.State {
+	case Finished:
+		return h.start(ctx, tx, len(touched))
+	case Running:
+		return h.addSpares(ctx, tx, len(touched))
+	}
+	return nil
 }
 
-// Discard makes dead messages of one batch failed.
-func Discard(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
-	if _, err := lockHeader(ctx, tx, ids[0].Batch); err != nil {
-		return err
-	}
+// Discard makes dead messages failed. The batch has to be locked.
+func (*Header) Discard(ctx context.Context, tx *sqlx.Tx, ids []MessageID) error {
 	_, err := amendDead(ctx, tx, ids, func(status Status) Status { return status.To(Failed, ReasonDiscarded, status.Detail) })
 	return err
 }
@@ -90,7 +91,8 @@ func (h *Held) SettleLate(ctx context.Context, answers []Change) error {
 		_, err := amend(ctx, tx, h.batchID, h.number, func(s *Slice) []Change {
 			return slices.DeleteFunc(answers, func(answer Change) bool {
 				final := answer.Status.State == Sent || answer.Status.State == Failed
-				return !final || s.Statuses[answer.Index].Reason != ReasonWorkerLost
+				stored := &s.Statuses[answer.Index]
+				return !final || stored.Reason != ReasonWorkerLost || stored.ResentIn != ""
 			})
 		})
 		return err
@@ -133,15 +135,15 @@ func Sweep(ctx context.Context, db *sqlx.DB) (unknown int, err error) {
 }
 
 func (c claimRow) takeBack(ctx context.Context, tx *sqlx.Tx) (unknown int, err error) {
-	h, err := lockHeader(ctx, tx, c.BatchID)
+	h, err := Lock(ctx, tx, Everything, c.BatchID)
 	if err != nil {
 		return 0, err
 	}
-	var open []bool
-	err = tx.SelectContext(ctx, &open, `
+	var taken []int
+	err = tx.SelectContext(ctx, &taken, `
 		UPDATE slices SET job_id = NULL, claim = NULL, due_at = CASE WHEN pending > 0 THEN now() END
-		WHERE batch_id = $1 AND number = $2 AND claim = $3 RETURNING pending > 0`, c.BatchID, c.Number, c.Claim)
-	if err != nil || len(open) == 0 { // released in the meantime
+		WHERE batch_id = $1 AND number = $2 AND claim = $3 RETURNING number`, c.BatchID, c.Number, c.Claim)
+	if err != nil || len(taken) == 0 { // released in the meantime
 		return 0, err
 	}
 	unknown, err = amend(ctx, tx, c.BatchID, c.Number, func(s *Slice) []Change {
@@ -152,9 +154,6 @@ func (c claimRow) takeBack(ctx context.Context, tx *sqlx.Tx) (unknown int, err e
 	if err != nil {
 		return 0, err
 	}
-	if open[0] {
-		// The job's next run may have come and gone while the slice still looked held.
-		return unknown, h.enqueueTurns(ctx, tx, 1)
-	}
-	return unknown, h.finish(ctx, tx)
+	_, err = h.finish(ctx, tx)
+	return unknown, err
 }

@@ -34,7 +34,9 @@ const (
 const (
 	Scheduled = "scheduled"
 	Running   = "running"
+	Paused    = "paused"
 	Finished  = "finished"
+	Cancelled = "cancelled"
 )
 
 // masked stands in for the text of a verification message, any part of which may be the code.
@@ -50,7 +52,8 @@ type Waiting struct {
 type Batch struct {
 	ID         uuid.UUID     `json:"id"`
 	MerchantID uuid.UUID     `json:"merchant_id"`
-	State      string        `json:"state" enum:"scheduled,running,finished"`
+	State      string        `json:"state" enum:"scheduled,running,paused,finished,cancelled"`
+	PausedBy   Pauser        `json:"paused_by,omitempty" enum:"merchant,operator,failures" doc:"failures: it paused itself, since nearly all its messages failed"`
 	Category   Category      `json:"category"`
 	Region     string        `json:"region"`
 	Text       string        `json:"text" doc:"Empty until it has been written from the brief"`
@@ -59,10 +62,12 @@ type Batch struct {
 	Counts     map[State]int `json:"counts" doc:"A number for every message state. They add up to the total."`
 	Waiting    *Waiting      `json:"waiting"`
 	Sandbox    bool          `json:"sandbox" doc:"True when the batch reaches nobody"`
+	Test       bool          `json:"test,omitempty" doc:"True for a test send"`
+	ResendOf   *uuid.UUID    `json:"resend_of,omitempty" doc:"The batch whose unreached rows it sends again"`
 	SendAt     *time.Time    `json:"send_at"`
 	ExpiresAt  *time.Time    `json:"expires_at"`
 	CreatedAt  time.Time     `json:"created_at"`
-	FinishedAt *time.Time    `json:"finished_at"`
+	FinishedAt *time.Time    `json:"finished_at" doc:"When the last message was settled, in a cancelled batch too"`
 }
 
 // Header is a batch's own row: all that is needed to work on its messages.
@@ -70,6 +75,9 @@ type Header struct {
 	ID            uuid.UUID      `db:"id"`
 	MerchantID    uuid.UUID      `db:"merchant_id"`
 	State         string         `db:"state"`
+	PausedBy      Pauser         `db:"paused_by"`
+	PausedItself  bool           `db:"paused_itself"`
+	RestingTurns  int            `db:"resting_turns"`
 	Category      Category       `db:"category"`
 	Region        string         `db:"region"`
 	Text          string         `db:"text"`
@@ -79,6 +87,8 @@ type Header struct {
 	Total         int            `db:"total"`
 	Sandbox       *bool          `db:"sandbox"`
 	Single        bool           `db:"single"`
+	Test          bool           `db:"test"`
+	ResendOf      *uuid.UUID     `db:"resend_of"`
 	SendAt        *time.Time     `db:"send_at"`
 	ExpiresAt     *time.Time     `db:"expires_at"`
 	WaitingReason string         `db:"waiting_reason"`
@@ -89,8 +99,8 @@ type Header struct {
 	FinishedAt    *time.Time     `db:"finished_at"`
 }
 
-const headerColumns = `id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox, single,
-	send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
+const headerColumns = `id, merchant_id, state, paused_by, paused_itself, resting_turns, category, region, text, brief, variables, signature,
+	total, sandbox, single, test, resend_of, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.
 func (h *Header) Expired() bool { return h.ExpiresAt != nil && !time.Now().Before(*h.ExpiresAt) }
@@ -109,16 +119,18 @@ type Scope struct {
 var Everything = Scope{All: true}
 
 // inScope is a condition on batches, for a scope given as the first two parameters.
-const inScope = `($1 OR merchant_id = $2)`
+// A batch that is being pruned is in nobody's.
+const inScope = `($1 OR merchant_id = $2) AND state <> 'pruned'`
 
 // Load returns a batch's header.
 func Load(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID) (*Header, error) {
 	return loadHeader(ctx, db, scope, id, "")
 }
 
-// lockHeader orders all who change a batch from outside a claim, and its finish.
-func lockHeader(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (*Header, error) {
-	return loadHeader(ctx, tx, Everything, id, " FOR NO KEY UPDATE")
+// Lock is [Load] that orders all who change a batch from outside a claim, and its finish.
+// Take it before any slice or dead letter of the batch.
+func Lock(ctx context.Context, tx *sqlx.Tx, scope Scope, id uuid.UUID) (*Header, error) {
+	return loadHeader(ctx, tx, scope, id, " FOR NO KEY UPDATE")
 }
 
 func loadHeader(ctx context.Context, db sqlx.QueryerContext, scope Scope, id uuid.UUID, locking string) (*Header, error) {
@@ -178,9 +190,9 @@ func selectBatches(ctx context.Context, db sqlx.QueryerContext, scope Scope, con
 func (h *Header) view(counts []int64) Batch {
 	b := Batch{
 		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
-		Text: h.readable(h.Text), Brief: h.readable(h.Brief), Total: h.Total, Counts: map[State]int{},
-		Sandbox: h.OnSandbox(),
-		SendAt:  h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
+		Text: h.Readable(h.Text), Brief: h.Readable(h.Brief), Total: h.Total, Counts: map[State]int{},
+		PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf,
+		SendAt: h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
 	}
 	for i, state := range States {
 		b.Counts[state] = int(counts[i])
@@ -197,7 +209,8 @@ func (h *Header) view(counts []int64) Batch {
 	return b
 }
 
-func (h *Header) readable(text string) string {
+// Readable returns one of the batch's texts as it may be shown.
+func (h *Header) Readable(text string) string {
 	if h.Category == Verification && text != "" {
 		return masked
 	}

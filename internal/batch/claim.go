@@ -34,11 +34,20 @@ type Held struct {
 
 // Claim takes the batch's first slice that is due and free. It returns nil when there is none.
 func (h *Header) Claim(ctx context.Context, db *sqlx.DB, lease outbox.Lease) (*Held, error) {
+	return h.claim(ctx, db, lease, `due_at <= now()`)
+}
+
+// ClaimOpen is [Header.Claim] for a batch that is being closed: it also takes a slice that waits.
+func (h *Header) ClaimOpen(ctx context.Context, db *sqlx.DB, lease outbox.Lease) (*Held, error) {
+	return h.claim(ctx, db, lease, `due_at IS NOT NULL`)
+}
+
+func (h *Header) claim(ctx context.Context, db *sqlx.DB, lease outbox.Lease, condition string) (*Held, error) {
 	var row sliceRow
 	err := db.GetContext(ctx, &row, `
-		UPDATE slices SET job_id = $2, claim = $3
+		UPDATE slices SET job_id = $2, claim = $3, stale = false
 		WHERE batch_id = $1 AND number = (
-			SELECT number FROM slices WHERE batch_id = $1 AND due_at <= now() AND claim IS NULL
+			SELECT number FROM slices WHERE batch_id = $1 AND `+condition+` AND claim IS NULL
 			ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED)
 		RETURNING `+sliceColumns, h.ID, lease.ID, lease.Token)
 	if errors.Is(err, sql.ErrNoRows) {
@@ -56,25 +65,30 @@ func (h *Header) Claim(ctx context.Context, db *sqlx.DB, lease outbox.Lease) (*H
 // Commit makes changes durable, and then shows them in the slice. It keeps trying
 // through an outage until ctx ends. After an error every later call fails too.
 // Goroutines may call it at once, for different messages.
-func (h *Held) Commit(ctx context.Context, changes []Change) error { return h.Spend(ctx, changes, 0) }
+func (h *Held) Commit(ctx context.Context, changes []Change) error {
+	return h.commit(ctx, changes, marking{})
+}
 
-// Spend is [Held.Commit] that also takes parts from the merchant's daily quota. If that
-// does not cover them it returns [ErrOverQuota], and all is as it was.
-func (h *Held) Spend(ctx context.Context, changes []Change, parts int) error {
+// Mark is the [Held.Commit] before a hand-over, which also takes parts from the merchant's daily
+// quota. After [ErrOverQuota] or [ErrStopped] all is as it was.
+func (h *Held) Mark(ctx context.Context, changes []Change, parts int) error {
+	return h.commit(ctx, changes, marking{set: true, urgent: h.header.Urgent(), parts: parts})
+}
+
+func (h *Held) commit(ctx context.Context, changes []Change, mark marking) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.broken != nil || len(changes) == 0 {
 		return h.broken
 	}
-	spend := spending{h.header.MerchantID, h.header.OnSandbox(), h.header.Urgent(), parts}
 	err := persist(ctx, func() error {
 		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Status.State == Dead }) {
-			return h.write(ctx, h.db, h.guard, changes, spend)
+			return h.write(ctx, h.db, h.guard, changes, mark)
 		}
-		return postgres.InTx(ctx, h.db, func(tx *sqlx.Tx) error { return h.write(ctx, tx, h.guard, changes, spend) })
+		return postgres.InTx(ctx, h.db, func(tx *sqlx.Tx) error { return h.write(ctx, tx, h.guard, changes, mark) })
 	})
 	if err != nil {
-		if !errors.Is(err, ErrOverQuota) {
+		if !errors.Is(err, ErrOverQuota) && !errors.Is(err, ErrStopped) {
 			h.broken = err
 		}
 		return err

@@ -97,8 +97,8 @@ func TestASliceHasOneHolder(t *testing.T) {
 func TestAWriteThatIsSentTwiceCountsOnce(t *testing.T) {
 	f := newFixture(t)
 	held := f.claim()
-	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0), spending{merchantID: f.header.MerchantID, parts: 2})) // its answer is lost
-	testenv.Check(t, held.Spend(t.Context(), to(Sending, 0), 2))
+	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0), marking{set: true, parts: 2})) // its answer is lost
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 2))
 	if spent := testenv.Count(t, f.db, `SELECT parts FROM daily_usage`); spent != 2 {
 		t.Errorf("%d parts were spent", spent)
 	}
@@ -109,11 +109,11 @@ func TestAMarkThatTheQuotaDoesNotCoverChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.db.MustExec(`UPDATE merchants SET daily_quota = 20`)
 	held := f.claim()
-	if err := held.Spend(t.Context(), to(Sending, 0, 1), 20); !errors.Is(err, ErrOverQuota) {
+	if err := held.Mark(t.Context(), to(Sending, 0, 1), 20); !errors.Is(err, ErrOverQuota) {
 		t.Fatalf("bulk traffic took the part that is kept for login codes: %v", err)
 	}
 	f.wantCounts(Running, map[State]int{Pending: 3})
-	testenv.Check(t, held.Spend(t.Context(), to(Sending, 0), 19))
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 19))
 }
 
 func TestAWorkerThatWasGivenUpMarksNoMoreAndSettlesWhatItKnows(t *testing.T) {
@@ -142,11 +142,71 @@ func TestAReplayIntoAHeldSliceIsNotForgotten(t *testing.T) {
 	held := f.claim()
 	testenv.Check(t, held.Commit(t.Context(), append(to(Dead, 0), to(Sent, 1, 2)...)))
 	f.inTx(func(tx *sqlx.Tx) error {
-		return Replay(t.Context(), tx, []MessageID{{f.header.ID, 0}, {f.header.ID, 1}})
+		h, err := Lock(t.Context(), tx, Everything, f.header.ID)
+		testenv.Check(t, err)
+		return h.Replay(t.Context(), tx, []MessageID{{f.header.ID, 0}, {f.header.ID, 1}})
 	})
-	testenv.Check(t, errors.Join(held.Release(t.Context()), f.header.Finish(t.Context(), f.db)))
+	testenv.Check(t, held.Release(t.Context()))
+	_, err := f.header.Finish(t.Context(), f.db)
+	testenv.Check(t, err)
 	f.wantCounts(Running, map[State]int{Pending: 1, Sent: 2})
 	if f.claim() == nil {
 		t.Error("the slice is not due")
 	}
+}
+
+func (f *fixture) locked(work func(*Header, *sqlx.Tx) error) error {
+	return postgres.InTx(f.Context(), f.db, func(tx *sqlx.Tx) error {
+		h, err := Lock(f.Context(), tx, Everything, f.header.ID)
+		testenv.Check(f, err)
+		return work(h, tx)
+	})
+}
+
+func (f *fixture) control(control Control) {
+	f.Helper()
+	testenv.Check(f, f.locked(func(h *Header, tx *sqlx.Tx) error { return control(h, f.Context(), tx, Everything) }))
+}
+
+func TestAHolderMarksNothingAfterAPauseOrAnErasure(t *testing.T) {
+	f := newFixture(t)
+	held := f.claim()
+	wantStopped := func() {
+		t.Helper()
+		if err := held.Mark(t.Context(), to(Sending, 1), 1); !errors.Is(err, ErrStopped) {
+			t.Fatalf("the mark got %v", err)
+		}
+	}
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 1))
+	f.control((*Header).Pause)
+	wantStopped()
+	testenv.Check(t, held.Commit(t.Context(), to(Sent, 0)))
+	f.wantCounts(Paused, map[State]int{Pending: 2, Sent: 1})
+
+	f.control((*Header).Resume)
+	testenv.Check(t, f.locked(func(h *Header, tx *sqlx.Tx) error { return h.Erase(t.Context(), tx, MessageID{h.ID, 1}) }))
+	wantStopped()
+	testenv.Check(t, held.Release(t.Context()))
+	if held = f.claim(); held.Recipients[1].Phone != 0 || held.Mark(t.Context(), to(Sending, 2), 1) != nil {
+		t.Errorf("the next holder has %+v", held.Recipients)
+	}
+}
+
+func TestAResendWaitsForTheHolder(t *testing.T) {
+	f := newFixture(t)
+	held := f.claim()
+	f.control((*Header).Pause)
+	numbers, _ := sms.NewParser("CN")
+	resend := func(h *Header, tx *sqlx.Tx) error {
+		_, err := (&Unreached{Header: h}).Resend(t.Context(), tx, Everything, Request{
+			MerchantID: h.MerchantID, Numbers: numbers, Banned: func(sms.Number) bool { return false },
+		})
+		return err
+	}
+	if err := f.locked(resend); !errors.Is(err, ErrBusy) {
+		t.Fatalf("got %v", err)
+	}
+	testenv.Check(t, held.Release(t.Context()))
+	testenv.Check(t, f.locked(resend))
+	f.wantCounts(Finished, map[State]int{Skipped: 3})
 }

@@ -142,9 +142,9 @@ func unpackRecipients(data []byte, size int) ([]Recipient, error) {
 // sameAs reports whether two statuses differ at most in their carrier ids. The
 // members of a group mostly do, and then the rest is stored once.
 func (s *Status) sameAs(other *Status) bool {
-	return s.State == other.State && s.Reason == other.Reason && s.Detail == other.Detail && s.Channel == other.Channel &&
+	return s.State == other.State && s.Reason == other.Reason && s.Detail == other.Detail && s.Handover == other.Handover &&
 		s.Attempts == other.Attempts && s.Failures == other.Failures && s.Charged == other.Charged &&
-		s.Taken == other.Taken && s.NotBefore.Equal(other.NotBefore)
+		s.Taken == other.Taken && s.ResentIn == other.ResentIn && s.NotBefore.Equal(other.NotBefore)
 }
 
 func packChanges(changes []Change) []byte {
@@ -161,6 +161,10 @@ func packChanges(changes []Change) []byte {
 		p.text(s.Reason)
 		p.text(s.Detail)
 		p.text(s.Channel)
+		p.number(s.At)
+		p.int(s.Parts)
+		p.number(int64(s.Price))
+		p.text(s.ResentIn)
 		p.int(s.Attempts)
 		p.int(s.Failures)
 		p.flag(s.Charged)
@@ -177,7 +181,8 @@ func unpackChanges(data []byte, size int, apply func(Change)) error {
 		index, carrierIDs := u.below(size), u.texts()
 		if !u.flag() {
 			status = Status{
-				State: States[u.below(len(States))], Reason: u.text(), Detail: u.text(), Channel: u.text(),
+				State: States[u.below(len(States))], Reason: u.text(), Detail: u.text(),
+				Handover: Handover{Channel: u.text(), At: u.number(), Parts: u.int(), Price: Price(u.number())}, ResentIn: u.text(),
 				Attempts: u.int(), Failures: u.int(), Charged: u.flag(), Taken: sms.PartSet(u.number()),
 			}
 			if notBefore := u.number(); notBefore > 0 {

@@ -22,7 +22,8 @@ func TestChangesSurvivePacking(t *testing.T) {
 	status := rapid.Custom(func(t *rapid.T) Status {
 		return Status{
 			State: rapid.SampledFrom(States[:]).Draw(t, "state"), Reason: few("", "a").Draw(t, "reason"),
-			Detail: few("", strings.Repeat("详", 200)).Draw(t, "detail"), Channel: few("", "c").Draw(t, "channel"),
+			Detail: few("", strings.Repeat("详", 200)).Draw(t, "detail"), ResentIn: few("", "b").Draw(t, "resent"),
+			Handover: rapid.SampledFrom([]Handover{{}, {"c", 1_800_000_000, 1, 45e6}, {"c", 1_800_000_000, 2, 45e6}}).Draw(t, "handover"),
 			Attempts: rapid.IntRange(0, 300).Draw(t, "attempts"), Failures: rapid.IntRange(0, 1).Draw(t, "failures"),
 			Charged: rapid.Bool().Draw(t, "charged"), Taken: sms.PartSet(rapid.Uint32().Draw(t, "taken")),
 			NotBefore: rapid.SampledFrom([]time.Time{{}, time.UnixMilli(1_800_000_000_123).UTC()}).Draw(t, "not before"),
@@ -53,8 +54,8 @@ func TestStoredFormatOne(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 
-	stored, _ = hex.DecodeString("01" + "05" + "010161" + "00" + "06" + "0172" + "0164" + "0163" + "04" + "03" + "01" + "02" + "00" + "06" + "00" + "01")
-	status := Status{State: Dead, Reason: "r", Detail: "d", Channel: "c", Attempts: 4, Failures: 3, Charged: true, Taken: 2}
+	stored, _ = hex.DecodeString("01" + "05" + "010161" + "00" + "06" + "0172" + "0164" + "0163" + "07" + "02" + "09" + "0162" + "04" + "03" + "01" + "02" + "00" + "06" + "00" + "01")
+	status := Status{State: Dead, Reason: "r", Detail: "d", Handover: Handover{"c", 7, 2, 9}, ResentIn: "b", Attempts: 4, Failures: 3, Charged: true, Taken: 2}
 	first := status
 	first.CarrierIDs = []string{"a"}
 	if got, err := unpackAll(stored); err != nil || !reflect.DeepEqual(got, []Change{{5, first}, {6, status}}) {
@@ -63,10 +64,10 @@ func TestStoredFormatOne(t *testing.T) {
 }
 
 func TestSeenSetAgreesWithAMap(t *testing.T) {
-	set, model := newSeenSet(), map[[2]int]bool{}
+	set, model := SeenSet{}, map[[2]int]bool{}
 	for i := range 50_000 {
 		pair := [2]int{i * 7919 % 10_007, i % 3}
-		if set.add(sms.Number(pair[0]), []byte{byte(pair[1])}) == model[pair] {
+		if set.Add(sms.Number(pair[0]), []byte{byte(pair[1])}) == model[pair] {
 			t.Fatalf("wrong at %d", i)
 		}
 		model[pair] = true

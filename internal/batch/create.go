@@ -41,6 +41,18 @@ type Request struct {
 	Numbers     *sms.Parser
 	Banned      func(sms.Number) bool
 	List        list.Reader
+	// ListInTx says that the list is read through the transaction that stores the batch.
+	ListInTx bool
+	// Test marks a test send.
+	Test bool
+
+	resendOf *uuid.UUID
+}
+
+// Variables checks a text, and returns the names of its variables.
+func Variables(text string) ([]string, error) {
+	t, err := Fields{Text: text}.template()
+	return t.variables, err
 }
 
 func (f Fields) template() (template, error) {
@@ -52,7 +64,7 @@ func (f Fields) template() (template, error) {
 	case f.Text != "" && f.Brief != "":
 		return template{}, fault.Invalid.New("invalid_text", "give text or brief, not both")
 	case strings.TrimSpace(text) == "":
-		return template{}, fault.Invalid.New("invalid_text", "give the message as text, or a brief for it")
+		return template{}, fault.Invalid.New("invalid_text", "give the message as text, or name a template, or give a brief")
 	case utf8.RuneCountInString(text) > limit:
 		return template{}, fault.Invalid.New("invalid_text", "%s is longer than %d characters", name, limit)
 	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
@@ -69,13 +81,14 @@ func (r Request) header() (*Header, error) {
 	h := &Header{
 		ID: uuid.Must(uuid.NewV7()), MerchantID: r.MerchantID, State: Running, Category: r.Category, Region: r.Numbers.Region(),
 		Text: r.Text, Brief: r.Brief, Signature: r.Signature, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
+		Test: r.Test, ResendOf: r.resendOf,
 	}
 	if !slices.Contains([]Category{Verification, Notification, Marketing}, h.Category) {
 		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
 	}
-	start := time.Now().Add(h.delay())
+	start := time.Now().Add(h.Delay())
 	switch {
-	case h.delay() > 366*24*time.Hour:
+	case h.Delay() > 366*24*time.Hour:
 		return nil, fault.Invalid.New("invalid_time", "send_at is more than a year away")
 	case h.ExpiresAt != nil && !h.ExpiresAt.After(start):
 		return nil, fault.Invalid.New("invalid_time", "expires_at must be in the future, and after send_at")
@@ -85,8 +98,8 @@ func (r Request) header() (*Header, error) {
 	return h, nil
 }
 
-// delay is how long it is until the batch may start.
-func (h *Header) delay() time.Duration {
+// Delay is how long it is until the batch may start.
+func (h *Header) Delay() time.Duration {
 	if h.SendAt == nil {
 		return 0
 	}
@@ -106,11 +119,11 @@ func (r Request) open() (*Header, template, error) {
 func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
 	err := tx.GetContext(ctx, &h.CreatedAt, `
 		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			single, fingerprint, send_at, expires_at, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, CASE WHEN $3 = 'finished' THEN now() END)
+			single, fingerprint, send_at, expires_at, test, resend_of, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, CASE WHEN $3 = 'finished' THEN now() END)
 		RETURNING created_at`,
 		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		h.Single, fingerprint, h.SendAt, h.ExpiresAt)
+		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf)
 	if err != nil {
 		return fmt.Errorf("store the batch: %w", err)
 	}
@@ -123,12 +136,9 @@ func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
 	if err != nil {
 		return Batch{}, err
 	}
-	reader := newIntake(h, request, newComposer(t, h.Signature))
-	if err := reader.store(ctx, tx, request.List(t.variables)); err != nil {
+	reader := &intake{judge: newJudge(h, request, t)}
+	if err := reader.store(ctx, tx); err != nil {
 		return Batch{}, err
-	}
-	if h.Total = reader.total; h.Total == 0 {
-		return Batch{}, fault.Invalid.New("no_recipients", "the list has no recipients")
 	}
 	if reader.openSlices == 0 {
 		h.State = Finished
@@ -136,7 +146,7 @@ func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
 	if err := h.insert(ctx, tx, request.Fingerprint); err != nil {
 		return Batch{}, err
 	}
-	if err := h.enqueueTurns(ctx, tx, reader.openSlices); err != nil {
+	if err := h.start(ctx, tx, reader.openSlices); err != nil {
 		return Batch{}, err
 	}
 	return Get(ctx, tx, Everything, h.ID)

@@ -5,21 +5,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/volley/volley/internal/fault"
-	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/sms"
 )
 
 const (
-	// MaxRows is the most rows in one list.
-	MaxRows = 5_000_000
-
 	// A load starts small, so that the database begins early, and grows, because
 	// a longer sorted run touches each page of the phone index fewer times.
 	firstLoadSlices = 4
@@ -27,19 +21,10 @@ const (
 	mostLoadBytes   = 8 << 20
 )
 
-// ErrTooManyRows refuses a list that is longer than [MaxRows].
-var ErrTooManyRows = fault.TooLarge.New("too_many_rows", "the list has more than %d rows: split it", MaxRows)
-
-// intake judges a list's rows and packs them into slices.
+// intake packs a list's rows into slices, and stores them.
 type intake struct {
-	header   *Header
-	numbers  *sms.Parser
-	banned   func(sms.Number) bool
-	composer *Composer
-	seen     seenSet
-	text     []byte
-
-	total, openSlices int
+	*judge
+	openSlices int
 }
 
 type packedSlice struct {
@@ -59,18 +44,22 @@ type load struct {
 	bytes  int
 }
 
-func newIntake(header *Header, request Request, composer *Composer) *intake {
-	return &intake{header: header, numbers: request.Numbers, banned: request.Banned, composer: composer, seen: newSeenSet()}
-}
-
-// store reads the next load while the database takes the last.
-func (in *intake) store(ctx context.Context, tx *sqlx.Tx, rows list.Rows) error {
+func (in *intake) store(ctx context.Context, tx *sqlx.Tx) error {
+	write := func(l load) error {
+		if err := in.write(ctx, tx, l); err != nil {
+			return fmt.Errorf("store recipients: %w", err)
+		}
+		return nil
+	}
+	if in.request.ListInTx {
+		return in.read(write)
+	}
+	// The next load is read while the database takes the last.
 	loads := make(chan load)
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(loads)
-		return in.read(rows, func(l load) error {
-			slices.SortFunc(l.phones, func(a, b phoneEntry) int { return cmp.Compare(a.phone, b.phone) })
+		return in.read(func(l load) error {
 			select {
 			case loads <- l:
 				return nil
@@ -81,8 +70,8 @@ func (in *intake) store(ctx context.Context, tx *sqlx.Tx, rows list.Rows) error 
 	})
 	group.Go(func() error {
 		for l := range loads {
-			if err := in.write(ctx, tx, l); err != nil {
-				return fmt.Errorf("store recipients: %w", err)
+			if err := write(l); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -90,87 +79,44 @@ func (in *intake) store(ctx context.Context, tx *sqlx.Tx, rows list.Rows) error 
 	return group.Wait()
 }
 
-func (in *intake) read(rows list.Rows, emit func(load) error) error {
+func (in *intake) read(emit func(load) error) error {
 	var current load
 	var slice *packedSlice
+	flush := func() error {
+		slices.SortFunc(current.phones, func(a, b phoneEntry) int { return cmp.Compare(a.phone, b.phone) })
+		return emit(current)
+	}
 	loadSlices := firstLoadSlices
-	for row, err := range rows {
+	for row, err := range in.rows {
 		if err != nil {
 			return err
-		} else if in.total == MaxRows {
-			return ErrTooManyRows
 		}
-		if in.total%sliceSize == 0 {
+		position := in.header.Total - 1
+		if position%sliceSize == 0 {
 			if len(current.slices) == loadSlices || current.bytes > mostLoadBytes {
-				if err := emit(current); err != nil {
+				if err := flush(); err != nil {
 					return err
 				}
 				current, loadSlices = load{}, min(2*loadSlices, mostLoadSlices)
 			}
-			slice = &packedSlice{number: in.total / sliceSize, recipients: newPacker(1 << 10)}
+			slice = &packedSlice{number: position / sliceSize, recipients: newPacker(1 << 10)}
 			current.slices = append(current.slices, slice)
 		}
 
-		recipient, before := in.judge(row), len(slice.recipients.data)
-		slice.recipients.recipient(recipient)
+		before := len(slice.recipients.data)
+		slice.recipients.recipient(row.Recipient)
 		current.bytes += len(slice.recipients.data) - before
-		if recipient.Phone != 0 {
-			current.phones = append(current.phones, phoneEntry{recipient.Phone, in.total})
+		if row.Phone != 0 {
+			current.phones = append(current.phones, phoneEntry{row.Phone, position})
 		}
-		if recipient.Skip != nil {
+		if row.Skip != nil {
 			slice.skipped++
 		} else if slice.size == slice.skipped {
 			in.openSlices++
 		}
 		slice.size++
-		in.total++
 	}
-	return emit(current)
-}
-
-func (in *intake) judge(row list.Row) Recipient {
-	phone, err := in.numbers.Parse(row.Phone)
-	r := Recipient{Line: row.Line, Phone: phone, Values: row.Values}
-	skip := func(reason, detail string) Recipient {
-		r.Values, r.Skip = nil, &Skip{Reason: reason, Detail: detail}
-		if phone == 0 {
-			const shown = 60
-			r.Skip.Typed = strings.ToValidUTF8(row.Phone[:min(len(row.Phone), shown)], "")
-		}
-		return r
-	}
-
-	switch {
-	case row.Problem != "":
-		return skip(ReasonMalformedRow, row.Problem)
-	case err != nil:
-		return skip(ReasonInvalidNumber, err.Error())
-	case in.banned(phone):
-		return skip(ReasonBanned, BannedPhone)
-	}
-	length := 0
-	for i, value := range row.Values {
-		if strings.TrimSpace(value) == "" {
-			return skip(ReasonMissingVariable, "no value for {{"+in.header.Variables[i]+"}}")
-		}
-		length += len(value)
-	}
-	if length > 4*MaxText { // too long in any text, and not worth composing
-		return skip(ReasonTooLong, TooLongDetail)
-	}
-	in.text = in.composer.appendText(in.text[:0], r)
-	if in.header.Brief == "" && len(in.text) > MaxText && TooLong(string(in.text)) {
-		return skip(ReasonTooLong, TooLongDetail)
-	}
-
-	if in.header.Category == Marketing {
-		if !in.seen.add(phone, nil) {
-			return skip(ReasonDuplicate, "an earlier row has the same number")
-		}
-	} else if !in.seen.add(phone, in.text) {
-		return skip(ReasonDuplicate, "an earlier row has the same number and text")
-	}
-	return r
+	return flush()
 }
 
 func (in *intake) write(ctx context.Context, tx *sqlx.Tx, l load) error {

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/google/uuid"
@@ -17,7 +18,7 @@ type Message struct {
 	BatchID    uuid.UUID  `json:"batch_id"`
 	Reference  string     `json:"reference,omitempty" doc:"The caller's own, for a single message"`
 	Line       int        `json:"line" doc:"The line of the file, or the place in the JSON array, from 1"`
-	Phone      string     `json:"phone" doc:"In E.164, or as it was typed when it is not valid"`
+	Phone      string     `json:"phone" doc:"In E.164, or as it was typed when it is not valid; empty after an erasure"`
 	State      State      `json:"state" enum:"pending,sending,sent,delivered,undelivered,failed,dead,unknown,skipped"`
 	Reason     string     `json:"reason"`
 	Detail     string     `json:"detail"`
@@ -26,8 +27,13 @@ type Message struct {
 	Attempts   int        `json:"attempts"`
 	Channel    string     `json:"channel,omitempty"`
 	CarrierIDs []string   `json:"carrier_ids,omitempty"`
+	Cost       float64    `json:"cost" doc:"Of the parts that the carrier is known to have taken"`
+	TriedAt    *time.Time `json:"tried_at,omitempty" doc:"When it was last handed to a channel"`
+	ResentIn   string     `json:"resent_in,omitempty" doc:"The batch that sends it again"`
 	RetryAt    *time.Time `json:"retry_at,omitempty"`
 	UpdatedAt  time.Time  `json:"updated_at"`
+	// Values are in the order of [Header.Variables]. A verification message has none.
+	Values []string `json:"-"`
 }
 
 // viewer reads messages, keeping the last batch and slice at hand.
@@ -68,19 +74,23 @@ func (v *viewer) get(ctx context.Context, id MessageID) (_ Message, err error) {
 func (v *viewer) view(index int) Message {
 	recipient, status := v.slice.Recipients[index], v.slice.Statuses[index]
 	m := Message{
-		ID: v.slice.MessageID(index), BatchID: v.header.ID, Line: recipient.Line, Phone: recipient.Phone.String(),
+		ID: v.slice.MessageID(index), BatchID: v.header.ID, Line: recipient.Line, Phone: recipient.Number(),
 		State: status.State, Reason: status.Reason, Detail: status.Detail, Attempts: status.Attempts,
-		Channel: status.Channel, CarrierIDs: status.CarrierIDs, UpdatedAt: v.header.CreatedAt,
+		Channel: status.Channel, CarrierIDs: status.CarrierIDs, Cost: status.Price.Times(status.billed()),
+		Parts: status.Parts, ResentIn: status.ResentIn, UpdatedAt: v.header.CreatedAt,
 	}
-	if v.header.Single {
+	if v.header.Category != Verification {
+		m.Values = recipient.Values
+	}
+	if status.At != 0 {
+		m.TriedAt = new(time.Unix(status.At, 0).UTC())
+	}
+	if v.header.Single && recipient.Phone != 0 {
 		m.Reference = recipient.Values[1]
 	}
-	if recipient.Phone == 0 {
-		m.Phone = recipient.Skip.Typed
-	}
-	if recipient.Skip == nil && v.header.Text != "" {
+	if recipient.Skip == nil && recipient.Phone != 0 && v.header.Text != "" {
 		text := v.composer.Text(recipient)
-		m.Text, m.Parts = v.header.readable(text), sms.CountParts(text)
+		m.Text, m.Parts = v.header.Readable(text), sms.CountParts(text)
 	}
 	if !status.NotBefore.IsZero() {
 		m.RetryAt = &status.NotBefore
@@ -103,44 +113,62 @@ func GetMessages(ctx context.Context, db sqlx.QueryerContext, scope Scope, ids .
 	return messages, nil
 }
 
-// Messages returns up to limit of a batch's messages, in the list's order,
-// starting at from. With a state, it returns only those in it.
-func Messages(ctx context.Context, db sqlx.QueryerContext, scope Scope, from MessageID, state State, limit int) ([]Message, error) {
-	v := viewer{db: db, scope: scope}
-	if err := v.openBatch(ctx, from.Batch); err != nil {
-		return nil, err
+// Messages yields a batch's messages in the list's order, from a position on. With a
+// state, it yields only those in it.
+func (h *Header) Messages(ctx context.Context, db sqlx.QueryerContext, from int, state State) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		if err := h.eachMessage(ctx, db, from, state, func(m Message) bool { return yield(m, nil) }); err != nil {
+			yield(Message{}, err)
+		}
 	}
-	count := "size"
+}
+
+func (h *Header) eachMessage(ctx context.Context, db sqlx.QueryerContext, from int, state State, yield func(Message) bool) (err error) {
+	count, v := "size", viewer{header: h}
 	if state != "" {
 		if state.code() < 0 {
-			return nil, fault.Invalid.New("invalid_request", "unknown state %q", state)
+			return fault.Invalid.New("invalid_request", "unknown state %q", state)
 		}
 		count = string(States[state.code()])
 	}
-	var messages []Message
-	for next := from.slice(); len(messages) < limit; {
-		var numbers []int
-		err := sqlx.SelectContext(ctx, db, &numbers,
-			`SELECT number FROM slices WHERE batch_id = $1 AND number >= $2 AND `+count+` > 0 ORDER BY number LIMIT 1`, from.Batch, next)
-		if err != nil || len(numbers) == 0 {
-			return messages, err
+	if v.composer, err = h.Composer(); err != nil {
+		return err
+	}
+	numbers, err := slicesWith(ctx, db, h.ID, count, from/sliceSize)
+	if err != nil {
+		return err
+	}
+	for _, number := range numbers {
+		if v.slice, err = loadSlice(ctx, db, h.ID, number, ""); err != nil {
+			return err
 		}
-		if v.slice, err = loadSlice(ctx, db, from.Batch, numbers[0], ""); err != nil {
-			return nil, err
-		}
-		for index, status := range v.slice.Statuses {
-			if len(messages) < limit && v.slice.Position(index) >= from.Position && (state == "" || status.State == state) {
-				messages = append(messages, v.view(index))
+		for index := range v.slice.Statuses {
+			if v.slice.Position(index) >= from && (state == "" || v.slice.Statuses[index].State == state) && !yield(v.view(index)) {
+				return nil
 			}
 		}
-		next = numbers[0] + 1
 	}
-	return messages, nil
+	return nil
 }
+
+// Messages returns up to limit of those that [Header.Messages] yields.
+func Messages(ctx context.Context, db sqlx.QueryerContext, scope Scope, from MessageID, state State, limit int) (messages []Message, err error) {
+	h, err := Load(ctx, db, scope, from.Batch)
+	if err != nil {
+		return nil, err
+	}
+	err = h.eachMessage(ctx, db, from.Position, state, func(m Message) bool {
+		messages = append(messages, m)
+		return len(messages) < limit
+	})
+	return messages, err
+}
+
+const phoneIndex = `message_phones WHERE phone = $3`
 
 // FindByPhone returns up to limit messages to a number that came before the given one, newest first.
 func FindByPhone(ctx context.Context, db sqlx.QueryerContext, scope Scope, phone sms.Number, before MessageID, limit int) ([]Message, error) {
-	return find(ctx, db, scope, `message_phones WHERE phone = $3`, int64(phone), before, limit)
+	return find(ctx, db, scope, phoneIndex, int64(phone), before, limit)
 }
 
 // FindByCarrierID is like [FindByPhone], for the id that a carrier gave.
@@ -149,13 +177,18 @@ func FindByCarrierID(ctx context.Context, db sqlx.QueryerContext, scope Scope, i
 }
 
 func find[Key int64 | string](ctx context.Context, db sqlx.QueryerContext, scope Scope, index string, key Key, before MessageID, limit int) ([]Message, error) {
-	var ids []MessageID
-	err := sqlx.SelectContext(ctx, db, &ids, `
-		SELECT DISTINCT batch_id AS batch, position FROM `+index+` AND (batch_id, position) < ($4, $5::bigint)
-			AND EXISTS (SELECT FROM batches WHERE id = batch_id AND `+inScope+`)
-		ORDER BY batch_id DESC, position DESC LIMIT $6`, scope.All, scope.MerchantID, key, before.Batch, before.Position, limit)
+	ids, err := findIDs(ctx, db, scope, index, key, before, limit)
 	if err != nil {
 		return nil, err
 	}
 	return GetMessages(ctx, db, scope, ids...)
+}
+
+// findIDs asks for each batch by its key: as a join, the planner may walk all of a merchant's batches.
+func findIDs[Key int64 | string](ctx context.Context, db sqlx.QueryerContext, scope Scope, index string, key Key, before MessageID, limit int) (ids []MessageID, err error) {
+	err = sqlx.SelectContext(ctx, db, &ids, `
+		SELECT DISTINCT batch_id AS batch, position FROM `+index+` AND (batch_id, position) < ($4, $5::bigint)
+			AND (SELECT `+inScope+` FROM batches WHERE id = batch_id)
+		ORDER BY batch_id DESC, position DESC LIMIT $6`, scope.All, scope.MerchantID, key, before.Batch, before.Position, limit)
+	return ids, err
 }

@@ -6,19 +6,21 @@ import (
 	"github.com/volley/volley/sms"
 )
 
-// seenSet finds the duplicates in a list. It keeps 64-bit hashes in an open
+// SeenSet finds the duplicates in a list. It keeps 64-bit hashes in an open
 // table, 64 MB for the longest list, where a map would take several times that.
 // The odds that any two rows of that list collide are under one in a million.
-type seenSet struct {
+// Its zero value is empty.
+type SeenSet struct {
 	seed  maphash.Seed
 	slots []uint64 // a power of two of them; 0 is empty
 	count int
 }
 
-func newSeenSet() seenSet { return seenSet{seed: maphash.MakeSeed(), slots: make([]uint64, 256)} }
-
-// add reports whether the pair is new.
-func (s *seenSet) add(phone sms.Number, text []byte) bool {
+// Add reports whether the pair is new.
+func (s *SeenSet) Add(phone sms.Number, text []byte) bool {
+	if s.slots == nil {
+		s.seed, s.slots = maphash.MakeSeed(), make([]uint64, 16)
+	}
 	if s.count >= len(s.slots)*3/4 {
 		old := s.slots
 		s.slots, s.count = make([]uint64, 2*len(old)), 0
@@ -31,7 +33,7 @@ func (s *seenSet) add(phone sms.Number, text []byte) bool {
 	return s.insert(max(maphash.Comparable(s.seed, [2]uint64{uint64(phone), maphash.Bytes(s.seed, text)}), 1))
 }
 
-func (s *seenSet) insert(hash uint64) bool {
+func (s *SeenSet) insert(hash uint64) bool {
 	mask := uint64(len(s.slots) - 1)
 	for at := hash & mask; s.slots[at] != hash; at = (at + 1) & mask {
 		if s.slots[at] == 0 {

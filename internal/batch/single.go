@@ -37,20 +37,20 @@ func NewSingle(request Request, reference string) (*Single, error) {
 	if err != nil {
 		return nil, err
 	}
-	composer := newComposer(t, h.Signature)
+	j := newJudge(h, request, t)
 	var recipient Recipient
-	for row, err := range request.List(t.variables) {
+	for row, err := range j.rows {
 		if err != nil {
 			return nil, err
 		}
-		recipient = newIntake(h, request, composer).judge(row)
+		recipient = row.Recipient
 	}
 	if skip := recipient.Skip; skip != nil && skip.Reason == ReasonBanned {
 		return nil, ErrBanned
 	} else if skip != nil {
 		return nil, fault.Invalid.New(skip.Reason, "%s", skip.Detail)
 	}
-	text := composer.Text(recipient)
+	text := j.composer.Text(recipient)
 	h.Single, h.Total, h.Text, h.Variables, h.Signature = true, 1, "{{text}}", singleVariables, ""
 	return &Single{Header: h, Phone: recipient.Phone, Parts: sms.CountParts(text), text: text, reference: reference}, nil
 }
@@ -63,7 +63,7 @@ func StoreSingles(ctx context.Context, tx *sqlx.Tx, singles []*Single) ([]Messag
 	if err := h.insert(ctx, tx, nil); err != nil {
 		return nil, err
 	}
-	if err := h.enqueueTurns(ctx, tx, 1); err != nil {
+	if err := h.start(ctx, tx, 1); err != nil {
 		return nil, err
 	}
 

@@ -9,10 +9,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 
-	"github.com/volley/volley/jobs"
-	"github.com/volley/volley/outbox"
+	"github.com/volley/volley/internal/fault"
 )
 
 // sliceSize is part of the stored format: a position's slice follows from it.
@@ -64,7 +62,9 @@ func (s *Slice) Each(state State, change func(Status) Status) (changes []Change)
 func loadSlice(ctx context.Context, db sqlx.QueryerContext, batchID uuid.UUID, number int, locking string) (*Slice, error) {
 	var row sliceRow
 	err := sqlx.GetContext(ctx, db, &row, `SELECT `+sliceColumns+` FROM slices WHERE batch_id = $1 AND number = $2`+locking, batchID, number)
-	if err != nil {
+	if errors.Is(err, sql.ErrNoRows) { // pruned since its header was read
+		return nil, fault.Missing("batch")
+	} else if err != nil {
 		return nil, fmt.Errorf("read slice %d of batch %s: %w", number, batchID, err)
 	}
 	return row.open(ctx, db, batchID)
@@ -111,79 +111,9 @@ func (s *Slice) readLog(ctx context.Context, db sqlx.QueryerContext) error {
 	return rows.Err()
 }
 
-// guard is a claim, and the number of writes made under claims so far.
-type guard struct {
-	claim *uuid.UUID // nil for a writer who has locked the row
-	step  int
-}
-
-// ErrOverQuota means that the merchant's daily quota does not cover a write, and nothing was written.
-var ErrOverQuota = errors.New("the daily quota is spent")
-
-func quotaError(err error) error {
-	if pq.As(err, "VQ001") != nil { // from spend_daily_quota
-		return ErrOverQuota
-	}
-	return err
-}
-
-// spending is what a write takes from a daily quota.
-type spending struct {
-	merchantID      uuid.UUID
-	sandbox, urgent bool
-	parts           int
-}
-
-// writeChanges moves the counts, appends to the log, indexes new carrier ids and spends
-// the daily quota, all or nothing. Under a claim it does so once, however often it is sent: a
-// repeat finds the step already taken, and says so in its second column.
-var writeChanges = `
-	WITH slice AS (
-		UPDATE slices SET version = version + 1, step = step + ($3::uuid IS NOT NULL)::int, ` + eachState("%[1]s = %[1]s + ($5::int[])[%[2]d]") + `
-		WHERE batch_id = $1 AND number = $2 AND ($3::uuid IS NULL OR claim = $3 AND step = $4)
-		RETURNING version
-	), logged AS (
-		INSERT INTO slice_log (batch_id, slice, version, changes) SELECT $1, $2, version, $6 FROM slice
-	), indexed AS (
-		INSERT INTO message_carrier_ids (batch_id, position, carrier_id)
-		SELECT $1, unnest($7::int[]), unnest($8::text[]) FROM slice
-	)
-	SELECT EXISTS (SELECT FROM slice),
-		EXISTS (SELECT FROM slices WHERE batch_id = $1 AND number = $2 AND claim = $3 AND step = $4 + 1),
-		(SELECT spend_daily_quota($9, $10, $11, $12) FROM slice WHERE $12::bigint > 0)`
-
-// write stores changes, each for another message, and the dead letters that they
-// call for; with any of those, db has to be a transaction. It leaves s as it was.
-func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Change, spend spending) error {
-	moves := make(pq.Int64Array, len(States))
-	var positions pq.Int64Array
-	var carrierIDs pq.StringArray
-	var letters []jobs.DeadLetter
-	for i := range changes {
-		index, before, after := changes[i].Index, &s.Statuses[changes[i].Index], &changes[i].Status
-		moves[before.State.code()]--
-		moves[after.State.code()]++
-		for _, id := range after.CarrierIDs[len(before.CarrierIDs):] {
-			positions, carrierIDs = append(positions, int64(s.Position(index))), append(carrierIDs, id)
-		}
-		if after.State == Dead {
-			letters = append(letters, jobs.DeadLetter{
-				ID: s.MessageID(index), Kind: KindMessage, Subject: s.batchText,
-				Cause: jobs.Cause{Reason: after.Reason, Detail: after.Detail}, Attempts: after.Attempts,
-			})
-		}
-	}
-
-	var written, writtenBefore bool
-	err := db.QueryRowContext(ctx, writeChanges, s.batchID, s.number, g.claim, g.step, moves, packChanges(changes), positions, carrierIDs,
-		spend.merchantID, spend.sandbox, spend.urgent, spend.parts).Scan(&written, &writtenBefore, new(sql.NullInt64))
-	switch {
-	case err != nil:
-		return fmt.Errorf("record message states: %w", quotaError(err))
-	case !written && !writtenBefore:
-		return ErrClaimLost
-	case written && len(letters) > 0:
-		return jobs.Bury(ctx, db, letters...)
-	}
-	return nil
+// slicesWith returns the numbers of a batch's slices, from one on, for which a sum of counts is above 0.
+func slicesWith(ctx context.Context, db sqlx.QueryerContext, batchID uuid.UUID, counts string, from int) (numbers []int, err error) {
+	err = sqlx.SelectContext(ctx, db, &numbers,
+		`SELECT number FROM slices WHERE batch_id = $1 AND number >= $2 AND `+counts+` > 0 ORDER BY number`, batchID, from)
+	return numbers, err
 }

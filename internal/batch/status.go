@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/sms"
 )
 
@@ -33,11 +34,11 @@ var States = [...]State{Pending, Sending, Sent, Delivered, Undelivered, Failed, 
 
 func (s State) code() int { return slices.Index(States[:], s) }
 
-// The reasons for a message's state. A dead message may also have one of package jobs.
+// The reasons for a message's state. A dead message may also have one of package jobs,
+// and a skipped one that of a [list.Problem].
 const (
 	ReasonInvalidNumber   = "invalid_number"
-	ReasonMissingVariable = "missing_variable"
-	ReasonMalformedRow    = "malformed_row"
+	ReasonMissingVariable = list.ReasonMissingVariable
 	ReasonTooLong         = "too_long"
 	ReasonDuplicate       = "duplicate"
 	ReasonBanned          = "banned"
@@ -50,6 +51,10 @@ const (
 	ReasonNoAnswer        = "no_answer"
 	ReasonWorkerLost      = "worker_lost"
 	ReasonAIFailed        = "ai_failed"
+	ReasonCancelled       = "cancelled"
+	ReasonResent          = "resent"
+	ReasonErased          = "erased"
+	ReasonOptedOut        = "opted_out"
 	ReasonDiscarded       = "discarded"
 )
 
@@ -59,10 +64,10 @@ const (
 	BannedMerchant = "the merchant is banned"
 )
 
-// Recipient is a row of the list. It never changes.
+// Recipient is a row of the list. Only an erasure changes it.
 type Recipient struct {
 	Line  int
-	Phone sms.Number // 0 when it is not valid
+	Phone sms.Number // 0 when it is not valid, or has been erased
 	// Values are in the order of [Header.Variables].
 	Values []string
 	// Skip is set for a row that was left out when the list was read.
@@ -88,10 +93,21 @@ type Status struct {
 	Charged bool
 	// NotBefore delays a pending message.
 	NotBefore time.Time
-	Channel   string
+	Handover
+	// ResentIn is the batch that has taken the row over. No other takes it again.
+	ResentIn string
 	// Taken holds the parts that the carrier has, while it does not have all.
 	Taken      sms.PartSet
 	CarrierIDs []string
+}
+
+// Handover is how a message was last given to a channel.
+type Handover struct {
+	Channel string
+	// At is in Unix seconds.
+	At    int64
+	Parts int
+	Price Price
 }
 
 // To returns the status moved to state, for a reason.
@@ -129,7 +145,7 @@ func ParseMessageID(text string) (MessageID, error) {
 	batchText, rowText, _ := strings.Cut(text, ".")
 	batch, batchErr := uuid.Parse(batchText)
 	row, rowErr := strconv.Atoi(rowText)
-	if batchErr != nil || rowErr != nil || row < 1 || row > MaxRows {
+	if batchErr != nil || rowErr != nil || row < 1 || row > list.MaxRows {
 		return MessageID{}, fault.Missing("message")
 	}
 	return MessageID{Batch: batch, Position: row - 1}, nil

@@ -23,15 +23,19 @@ const (
 
 const (
 	// MaxTurns is how many workers' goroutines serve one batch, and one merchant, at once.
-	MaxTurns      = 16
+	MaxTurns = 16
+	// WorkerTurns is how many turns of the bulk lane one worker runs at once.
+	WorkerTurns   = 64
 	maxUrgentRows = 100
 )
 
 // Turn is the job of working for a moment on whichever slices of a batch are
-// free, and then going to the back of the merchant's line. Turns are all alike:
-// a batch with open slices has at least one, and a spare one ends by itself.
+// free, and then going to the back of the merchant's line.
 type Turn struct {
 	BatchID uuid.UUID `json:"batch_id"`
+	// A running batch always has a main turn. Spare ones add speed: they use the room that
+	// the merchant's main turns leave, and go when they find nothing to do.
+	Spare bool `json:"spare,omitempty"`
 }
 
 // Kind implements [jobs.Args].
@@ -40,16 +44,61 @@ func (Turn) Kind() string { return "batch_turn" }
 // Urgent reports whether the batch takes the urgent lane.
 func (h *Header) Urgent() bool { return h.Category == Verification && h.Total <= maxUrgentRows }
 
-// enqueueTurns adds a turn for each of so many slices, up to [MaxTurns].
-func (h *Header) enqueueTurns(ctx context.Context, tx outbox.DB, openSlices int) error {
-	options := jobs.Options{Queue: BulkQueue, Share: h.MerchantID.String(), Delay: h.delay()}
+func (h *Header) turnOptions() jobs.Options {
 	if h.Urgent() {
-		options.Queue, options.Share = UrgentQueue, ""
+		return jobs.Options{Queue: UrgentQueue, Delay: h.Delay()}
 	}
-	if h.Text == "" { // the one who writes the text calls the others
-		openSlices = min(openSlices, 1)
+	return jobs.Options{Queue: BulkQueue, Share: h.MerchantID.String(), Delay: h.Delay()}
+}
+
+// start adds the main turn, and a spare for each further slice.
+func (h *Header) start(ctx context.Context, tx outbox.DB, openSlices int) error {
+	if openSlices == 0 {
+		return nil
 	}
-	return jobs.Enqueue(ctx, tx, options, slices.Repeat([]Turn{{h.ID}}, min(openSlices, MaxTurns))...)
+	// Main turns go before spare ones, and those of small batches first: 10 rows by 6 minutes, 1,000 by 4 seconds.
+	options := h.turnOptions()
+	options.Lead = time.Hour + time.Hour/time.Duration(max(h.Total, 10))
+	if err := jobs.Enqueue(ctx, tx, options, Turn{BatchID: h.ID}); err != nil {
+		return err
+	}
+	return h.addSpares(ctx, tx, openSlices-1)
+}
+
+func (h *Header) addSpares(ctx context.Context, tx outbox.DB, count int) error {
+	if h.Text == "" { // the one who writes the text calls them
+		return nil
+	}
+	return jobs.Enqueue(ctx, tx, h.turnOptions(), slices.Repeat([]Turn{{BatchID: h.ID, Spare: true}}, min(count, MaxTurns-1))...)
+}
+
+// RestSpare notes that a spare turn is leaving because the batch cannot move.
+func (h *Header) RestSpare(ctx context.Context, db *sqlx.DB) error {
+	_, err := db.ExecContext(ctx, `UPDATE batches SET resting_turns = resting_turns + 1 WHERE id = $1`, h.ID)
+	return err
+}
+
+// RecallSpares brings the resting turns back.
+func (h *Header) RecallSpares(ctx context.Context, db *sqlx.DB) error {
+	if h.RestingTurns == 0 {
+		return nil
+	}
+	return h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) error {
+		if _, err := tx.ExecContext(ctx, `UPDATE batches SET resting_turns = 0 WHERE id = $1`, h.ID); err != nil {
+			return err
+		}
+		return current.addSpares(ctx, tx, current.RestingTurns)
+	})
+}
+
+func (h *Header) whileLocked(ctx context.Context, db *sqlx.DB, work func(tx *sqlx.Tx, current *Header) error) error {
+	return postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
+		current, err := Lock(ctx, tx, Everything, h.ID)
+		if err != nil {
+			return err
+		}
+		return work(tx, current)
+	})
 }
 
 // NextDue returns how long it is until a free slice is due. It returns false
@@ -61,22 +110,30 @@ func (h *Header) NextDue(ctx context.Context, db *sqlx.DB) (time.Duration, bool,
 	return time.Duration(max(seconds.Float64, 0) * float64(time.Second)), seconds.Valid, err
 }
 
-// Finish marks the batch finished, if none of its slices is open.
-func (h *Header) Finish(ctx context.Context, db *sqlx.DB) error {
-	return postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
-		// The lock comes first, so that the check sees a replay that it waited for.
-		if _, err := lockHeader(ctx, tx, h.ID); err != nil {
-			return err
-		}
-		return h.finish(ctx, tx)
+// Finish ends the batch if none of its slices is open, and reports whether it has ended.
+func (h *Header) Finish(ctx context.Context, db *sqlx.DB) (ended bool, err error) {
+	// The lock comes first, so that the check sees a replay that it waited for.
+	err = h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) (err error) {
+		ended, err = current.finish(ctx, tx)
+		return err
 	})
+	return ended, err
 }
 
-func (h *Header) finish(ctx context.Context, tx *sqlx.Tx) error {
-	_, err := tx.ExecContext(ctx, `
-		UPDATE batches SET state = 'finished', finished_at = clock_timestamp(), waiting_reason = '', waiting_until = NULL
-		WHERE id = $1 AND state = 'running' AND NOT EXISTS (SELECT FROM slices WHERE batch_id = $1 AND due_at IS NOT NULL)`, h.ID)
-	return err
+// finish needs a header that has been locked.
+func (h *Header) finish(ctx context.Context, tx *sqlx.Tx) (ended bool, err error) {
+	if h.FinishedAt != nil {
+		return true, nil
+	}
+	result, err := tx.ExecContext(ctx, `
+		UPDATE batches SET state = CASE state WHEN 'cancelled' THEN state ELSE 'finished' END, finished_at = clock_timestamp(),
+			paused_by = '', resting_turns = 0, waiting_reason = '', waiting_until = NULL
+		WHERE id = $1 AND NOT EXISTS (SELECT FROM slices WHERE batch_id = $1 AND due_at IS NOT NULL)`, h.ID)
+	if err != nil {
+		return false, err
+	}
+	count, err := result.RowsAffected()
+	return count > 0, err
 }
 
 // SetWaiting shows why the batch is not moving, and for how long. An empty reason clears it.
@@ -112,16 +169,15 @@ func (h *Header) AppointWriter(ctx context.Context, db *sqlx.DB, jobID int64) (b
 // has one by now, and calls the turns that will send it.
 func (h *Header) StoreText(ctx context.Context, db *sqlx.DB, text string) error {
 	return persist(ctx, func() error {
-		return postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
-			current, err := lockHeader(ctx, tx, h.ID)
-			if err != nil || current.Text != "" {
-				return err
+		return h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) error {
+			if current.Text != "" {
+				return nil
 			}
 			current.Text = text
 			if _, err := tx.ExecContext(ctx, `UPDATE batches SET text = $2 WHERE id = $1`, h.ID, text); err != nil {
 				return err
 			}
-			return current.enqueueTurns(ctx, tx, current.slices())
+			return current.start(ctx, tx, current.slices())
 		})
 	})
 }
@@ -132,8 +188,8 @@ func (h *Header) slices() int { return (h.Total + sliceSize - 1) / sliceSize }
 // own. New turns do that a slice at a time, so jobTx stays short for any batch.
 func Fail(ctx context.Context, jobTx *sql.Tx, id uuid.UUID, cause jobs.Cause) error {
 	tx := postgres.Wrap(jobTx)
-	h, err := lockHeader(ctx, tx, id)
-	if err != nil || h.State == Finished {
+	h, err := Lock(ctx, tx, Everything, id)
+	if err != nil || h.FinishedAt != nil {
 		return err
 	}
 	_, err = tx.ExecContext(ctx,
@@ -141,5 +197,5 @@ func Fail(ctx context.Context, jobTx *sql.Tx, id uuid.UUID, cause jobs.Cause) er
 	if err != nil {
 		return err
 	}
-	return h.enqueueTurns(ctx, tx, 1)
+	return h.start(ctx, tx, 1)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +24,10 @@ func merchantFlags(cmd *cobra.Command, changes *merchant.Changes) *pflag.FlagSet
 	flags.Func("timezone", "an IANA time `zone`, such as Asia/Shanghai (at first UTC)", setText(&changes.Timezone))
 	flags.Func("signature", "the `name` put before texts to mainland China, as 【name】", setText(&changes.Signature))
 	flags.Func("daily-quota", "the most `parts` a day (at first 1000000)", setNumber(&changes.DailyQuota))
+	flags.Func("test-phones", "its own `numbers`, separated by commas, for test sends", func(value string) error {
+		changes.TestPhones = new(strings.FieldsFunc(value, func(r rune) bool { return r == ',' }))
+		return nil
+	})
 	return flags
 }
 
@@ -71,7 +76,7 @@ func (a *app) merchantCommand() *cobra.Command {
 func (a *app) describeMerchant(m merchant.Merchant, more ...string) {
 	a.fields(append([]string{
 		"Merchant", m.ID.String(), "Name", m.Name, "Region", m.Region, "Time zone", m.Timezone,
-		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature,
+		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature, "Test phones", strings.Join(m.TestPhones, ", "),
 	}, more...)...)
 }
 
@@ -120,7 +125,7 @@ func (a *app) keyCommand() *cobra.Command {
 	listCmd.Flags().StringVar(&holder.Merchant, "merchant", "", "only this merchant's, by name or id")
 
 	revoke := command("revoke ID", "End a key, at once and for good", 1, 1, func(ctx context.Context, args []string) error {
-		key, err := call[access.Key](ctx, a.operator(), request{method: http.MethodPost, path: "/v1/keys/" + url.PathEscape(args[0]) + "/revoke"})
+		key, err := act[access.Key](ctx, a.operator(), http.MethodPost, "/v1/keys/"+url.PathEscape(args[0])+"/revoke")
 		if err != nil {
 			return err
 		}

@@ -78,7 +78,7 @@ func (a *app) banCommand() *cobra.Command {
 			}
 			id = strconv.FormatInt(page.Items[0].ID, 10)
 		}
-		b, err := call[ban.Ban](ctx, a.operator(), request{method: http.MethodDelete, path: bansPath + "/" + url.PathEscape(id)})
+		b, err := act[ban.Ban](ctx, a.operator(), http.MethodDelete, bansPath+"/"+url.PathEscape(id))
 		if err != nil {
 			return err
 		}
@@ -101,22 +101,18 @@ func banRow(b ban.Ban) []string {
 }
 
 func (a *app) banImportCommand(flags *banFlags) *cobra.Command {
-	var encoding, phoneColumn string
+	fields := formFields{}
 	cmd := command("import (phone | ip | merchant) FILE", "Ban all that a file lists", 2, 2, func(ctx context.Context, args []string) error {
-		result, err := upload[httpapi.BanImport](ctx, a.operator(), bansPath+"/import", args[1], "", map[string]string{
-			"kind": args[0], "region": flags.region, "reason": flags.reason, "expires_at": flags.until, "encoding": encoding, "phone_column": phoneColumn,
-		})
+		fields["kind"], fields["region"], fields["reason"], fields["expires_at"] = &args[0], &flags.region, &flags.reason, &flags.until
+		result, err := upload[httpapi.BanImport](ctx, a.operator(), request{path: bansPath + "/import"}, args[1], fields)
 		if err != nil {
 			return err
 		}
 		return a.show(result, func() {
 			a.say("Of %d rows, %d made or lengthened a ban, and %d could not be read.", result.Total, result.Added, result.Skipped)
-			for _, problem := range result.Problems {
-				a.say("line %d: %s", problem.Line, problem.Detail)
-			}
+			a.sayProblems(result.Tally)
 		})
 	})
-	cmd.Flags().StringVar(&encoding, "encoding", "", "the file's encoding, such as gb18030 (default: UTF-8)")
-	cmd.Flags().StringVar(&phoneColumn, "phone-column", "", "the header of the numbers, where that is not clear")
+	fields.addFlags(cmd, fileFlags)
 	return cmd
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/httpapi"
+	"github.com/volley/volley/internal/campaign"
 )
 
 func limitFlag(cmd *cobra.Command, limit *int) *cobra.Command {
@@ -38,15 +37,14 @@ func (a *app) batchCommand() *cobra.Command {
 	var wait bool
 	show := command("show ID", "Show a batch, and its messages by state", 1, 1, func(ctx context.Context, args []string) error {
 		b, err := getBatch(ctx, a.reader(), args[0])
-		if err == nil && wait {
-			b, err = a.await(ctx, a.reader(), b)
-		}
 		if err != nil {
 			return err
+		} else if wait {
+			return a.follow(ctx, a.reader(), b)
 		}
 		return a.showBatch(ctx, a.reader(), b)
 	})
-	show.Flags().BoolVar(&wait, "wait", false, "follow the batch until it has finished")
+	show.Flags().BoolVar(&wait, "wait", false, waitUsage)
 
 	var state string
 	messages := command("messages ID", "List a batch's messages, with state, reason and text", 1, 1, func(ctx context.Context, args []string) error {
@@ -54,7 +52,9 @@ func (a *app) batchCommand() *cobra.Command {
 	})
 	messages.Flags().StringVar(&state, "state", "", "only those in this state, such as skipped")
 
-	return group("batch", "Follow batches", limitFlag(listCmd, &limit), show, limitFlag(messages, &limit))
+	return group("batch", "Follow, stop, export and resend batches", limitFlag(listCmd, &limit), show, limitFlag(messages, &limit), a.exportCommand(), a.resendCommand(),
+		a.controlCommand("pause", "Stop sending until a resume"), a.controlCommand("resume", "Go on with a paused batch"),
+		a.controlCommand("cancel", "Stop sending for good"))
 }
 
 func batchPath(id string) string { return "/v1/batches/" + url.PathEscape(id) }
@@ -84,24 +84,29 @@ func (a *app) showBatch(ctx context.Context, c client, b batch.Batch) error {
 	if b.Waiting != nil {
 		waiting = b.Waiting.Reason + ", until " + moment(&b.Waiting.Until)
 	}
-	a.fields("Batch", b.ID.String(), "State", b.State, "Waiting", waiting, "Category", string(b.Category), "Brief", b.Brief, "Text", b.Text,
+	original := ""
+	if b.ResendOf != nil {
+		original = b.ResendOf.String()
+	}
+	a.fields("Batch", b.ID.String(), "State", b.State, "Paused by", string(b.PausedBy), "Waiting", waiting, "Resend of", original,
+		"Category", string(b.Category), "Brief", b.Brief, "Text", b.Text,
 		"Expires", moment(b.ExpiresAt), "Total", strconv.Itoa(b.Total), "Messages", countsOf(b))
 	if b.Counts[batch.Skipped] == 0 {
 		return nil
 	}
 
-	const shown = 5
-	skipped, err := list[batch.Message](ctx, c, batchPath(b.ID.String())+"/messages", url.Values{"state": {string(batch.Skipped)}}, shown)
+	skipped, err := list[batch.Message](ctx, c, batchPath(b.ID.String())+"/messages", url.Values{"state": {string(batch.Skipped)}}, shownSkipped)
 	if err != nil { // the batch stands all the same, and a failure here would invite a second send
 		a.note("Cannot list the skipped rows: %v", err)
 		return nil
 	}
-	a.say("")
-	a.table(tableOf(skipped.Items, "SKIPPED PHONE REASON DETAIL", func(m batch.Message) []string {
-		return []string{"line " + strconv.Itoa(m.Line), m.Phone, m.Reason, m.Detail}
-	}))
+	var rows []campaign.SkippedRow
+	for _, m := range skipped.Items {
+		rows = append(rows, campaign.SkippedRow{Line: m.Line, Phone: m.Phone, Reason: m.Reason, Detail: m.Detail})
+	}
+	a.saySkipped(rows)
 	if skipped.NextCursor != nil {
-		a.say("All of them: volley batch messages %s --state skipped --limit 0", b.ID)
+		a.say("All of them: volley batch export %s --state skipped --output skipped.csv", b.ID)
 	}
 	return nil
 }
@@ -114,39 +119,4 @@ func (a *app) listMessages(ctx context.Context, c client, path string, query url
 	return showPage(a, page, "ID LINE PHONE STATE REASON TEXT", func(m batch.Message) []string {
 		return []string{m.ID, strconv.Itoa(m.Line), m.Phone, string(m.State), m.Reason, m.Text}
 	})
-}
-
-func (a *app) messageCommand() *cobra.Command {
-	show := command("show ID", "Show one message", 1, 1, func(ctx context.Context, args []string) error {
-		m, err := get[batch.Message](ctx, a.reader(), "/v1/messages/"+url.PathEscape(args[0]), nil)
-		if err != nil {
-			return err
-		}
-		return a.show(m, func() { a.describeMessage(m) })
-	})
-	var limit int
-	find := command("find PHONE", "List the messages to a number, newest first", 1, 1, func(ctx context.Context, args []string) error {
-		return a.listMessages(ctx, a.reader(), "/v1/messages", url.Values{"phone": {args[0]}}, limit)
-	})
-	var one httpapi.MessageRequest
-	send := command("send PHONE --text T --category C", "Send one message, such as a login code", 1, 1, func(ctx context.Context, args []string) error {
-		one.Phone = args[0]
-		m, err := submit[batch.Message](ctx, a.client(merchantKey), http.MethodPost, "/v1/messages", one)
-		if err != nil {
-			return err
-		}
-		return a.show(m, func() { a.describeMessage(m) })
-	})
-	send.Flags().StringVar(&one.Text, "text", "", "the message")
-	send.Flags().StringVar((*string)(&one.Category), "category", "", "verification, notification or marketing")
-	send.Flags().StringVar(&one.Region, "region", "", "where a number without a country code is from (default: the merchant's)")
-	send.Flags().StringVar(&one.Reference, "reference", "", "your own name for it")
-	send.Flags().StringVar(&one.IP, "ip", "", "the end user's address, for the IP rules and bans")
-	return group("message", "Send single messages, and look messages up", send, show, limitFlag(find, &limit))
-}
-
-func (a *app) describeMessage(m batch.Message) {
-	a.fields("Message", m.ID, "Batch", m.BatchID.String(), "Reference", m.Reference, "Line", strconv.Itoa(m.Line), "Phone", m.Phone, "State", string(m.State),
-		"Reason", m.Reason, "Detail", m.Detail, "Text", m.Text, "Parts", strconv.Itoa(m.Parts), "Attempts", strconv.Itoa(m.Attempts),
-		"Retry at", moment(m.RetryAt), "Channel", m.Channel, "Carrier ids", strings.Join(m.CarrierIDs, " "), "Updated", moment(&m.UpdatedAt))
 }

@@ -10,6 +10,8 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/caarlos0/env/v11"
 	"github.com/spf13/cobra"
@@ -41,6 +43,7 @@ operator's VOLLEY_OPERATOR_KEY. "volley dev" starts all of it on this machine.`,
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print the API's own object")
 	root.AddCommand(
 		a.sendCommand(), a.batchCommand(), a.messageCommand(), a.dlqCommand(), a.merchantCommand(), a.keyCommand(),
+		a.contactCommand(), a.audienceCommand(), a.templateCommand(), a.optOutCommand(), a.usageCommand(), a.retentionCommand(), a.eraseCommand(),
 		a.ruleCommand(), a.banCommand(), a.quotaCommand(), a.devCommand(), a.demoCommand(), a.migrateCommand(), a.operatorCommand(),
 	)
 	root.SetArgs(args)
@@ -100,6 +103,30 @@ func setNumber[T int | int64](into **T) func(string) error {
 		}
 		return nil
 	}
+}
+
+func setTime(into **time.Time) func(string) error {
+	return func(value string) error {
+		moment, err := time.Parse(time.RFC3339, value)
+		if *into = &moment; err != nil {
+			return errors.New("not a time with its zone, such as 2030-01-31T09:00:00+08:00")
+		}
+		return nil
+	}
+}
+
+// pairsFlag adds a flag that may be repeated. Unlike pflag's own, it leaves commas and quotes in a value alone.
+func pairsFlag(cmd *cobra.Command, flag, usage string, into *map[string]string) {
+	cmd.Flags().Func(flag, usage, func(pair string) error {
+		name, value, found := strings.Cut(pair, "=")
+		if !found {
+			return errors.New("not name=value")
+		} else if *into == nil {
+			*into = map[string]string{}
+		}
+		(*into)[name] = value
+		return nil
+	})
 }
 
 func (a *app) setting(name string) string { return env.ToMap(a.environ)[name] }

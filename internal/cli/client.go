@@ -36,10 +36,17 @@ type request struct {
 	idempotencyKey string
 	contentType    string
 	body           func() io.Reader
+	// saveTo, if set, takes the answer as it comes.
+	saveTo io.Writer
 }
 
 func get[T any](ctx context.Context, c client, path string, query url.Values) (T, error) {
 	return call[T](ctx, c, request{method: http.MethodGet, path: path, query: query})
+}
+
+// act makes a call that has no body.
+func act[T any](ctx context.Context, c client, method, path string) (T, error) {
+	return call[T](ctx, c, request{method: method, path: path})
 }
 
 func submit[T, Body any](ctx context.Context, c client, method, path string, body Body) (answer T, err error) {
@@ -114,7 +121,12 @@ func (c client) try(ctx context.Context, r request, answer any) error {
 		return fmt.Errorf("call the API at %s: %w", c.url, err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode < http.StatusMultipleChoices {
+	if succeeded := response.StatusCode < http.StatusMultipleChoices; succeeded && r.saveTo != nil {
+		if _, err := io.Copy(r.saveTo, response.Body); err != nil {
+			return backoff.Permanent(fmt.Errorf("the download was cut off: %w", err))
+		}
+		return nil
+	} else if succeeded {
 		return json.NewDecoder(response.Body).Decode(answer)
 	}
 	// What a proxy answers is not a problem of ours, and leaves these in place.

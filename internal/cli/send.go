@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -15,51 +15,107 @@ import (
 	"golang.org/x/term"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/pause"
 )
 
-func (a *app) sendCommand() *cobra.Command {
-	var wait bool
-	var idempotencyKey string
-	flags := map[string]*string{}
-	cmd := command("send FILE (--text T | --brief B) --category C", "Send one SMS to each row of a list", 1, 1, func(ctx context.Context, args []string) error {
-		fields := map[string]string{}
-		for flag, value := range flags {
-			fields[strings.ReplaceAll(flag, "-", "_")] = *value
-		}
+// sending is one run of the command send.
+type sending struct {
+	*app
+	fields                      formFields
+	wait, dryRun, test          bool
+	idempotencyKey, skippedFile string
+}
 
-		c := a.client(merchantKey)
-		b, err := upload[batch.Batch](ctx, c, "/v1/batches", args[0], cmp.Or(idempotencyKey, rand.Text()), fields)
-		if err == nil && wait {
-			a.note("Accepted batch %s.", b.ID)
-			b, err = a.await(ctx, c, b)
-		}
-		if err != nil {
-			return err
-		}
-		return a.showBatch(ctx, c, b)
+func (a *app) sendCommand() *cobra.Command {
+	s := &sending{app: a, fields: formFields{}}
+	cmd := command("send (FILE | --audience A) (--text T | --template NAME | --brief B) --category C", "Send one SMS to each row of a list", 0, 1, s.run)
+	cmd.Example = `  volley send members.xlsx --category marketing --text 'Hi {{name}}, 20% off on Friday.' --dry-run
+  volley send customers.csv --category notification --text 'Hi {{name}}, order {{order}} has shipped.' --wait`
+	s.fields.addFlags(cmd, fileFlags)
+	s.fields.addFlags(cmd, map[string]string{
+		"text":       "the message; {{name}} stands for a column",
+		"template":   "in place of --text: a stored template",
+		"brief":      "in place of --text: what the AI back end should write",
+		"audience":   "in place of FILE: a saved audience",
+		"category":   "verification, notification or marketing",
+		"region":     regionUsage,
+		"send-at":    sendAtUsage,
+		"expires-at": expiresAtUsage,
 	})
-	cmd.Example = `  volley send customers.csv --category notification --text 'Hi {{name}}, order {{order}} has shipped.' --wait`
-	for flag, usage := range map[string]string{
-		"text":         "the message; {{name}} stands for a column",
-		"brief":        "in place of --text: what the AI back end should write",
-		"category":     "verification, notification or marketing",
-		"region":       "where numbers without a country code are from (default: the merchant's)",
-		"encoding":     "the file's encoding, such as gb18030 (default: UTF-8)",
-		"phone-column": "the header of the numbers, where that is not clear",
-		"send-at":      "when to start, such as 2030-01-31T09:00:00+08:00",
-		"expires-at":   "when to stop sending, in the same form",
-	} {
-		flags[flag] = cmd.Flags().String(flag, "", usage)
-	}
-	cmd.Flags().BoolVar(&wait, "wait", false, "follow the batch until it has finished")
-	cmd.Flags().StringVar(&idempotencyKey, "idempotency-key", "", "a name for this send; run again with the same one, it sends nothing more")
-	cmd.MarkFlagsOneRequired("text", "brief")
+	flags := cmd.Flags()
+	flags.BoolVar(&s.wait, "wait", false, waitUsage)
+	flags.BoolVar(&s.dryRun, "dry-run", false, dryRunUsage)
+	flags.BoolVar(&s.test, "test", false, "send the first text to your test numbers, and to nobody else")
+	flags.StringVar(&s.skippedFile, "skipped", "", "with --dry-run: save all the rows that are left out in this CSV `file`")
+	flags.StringVar(&s.idempotencyKey, "idempotency-key", "", "a name for this send; run again with the same one, it sends nothing more")
+	cmd.MarkFlagsOneRequired("text", "template", "brief")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "test")
 	_ = cmd.MarkFlagRequired("category")
 	return cmd
 }
 
-// await follows a batch until it has finished.
+const (
+	regionUsage    = "where numbers without a country code are from (default: the merchant's)"
+	sendAtUsage    = "when to start, such as 2030-01-31T09:00:00+08:00"
+	expiresAtUsage = "when to stop sending, such as 2030-01-31T18:00:00+08:00"
+	waitUsage      = "follow the batch until it has ended"
+	dryRunUsage    = "show who would get what, and the cost; send nothing"
+)
+
+func (s *sending) run(ctx context.Context, args []string) error {
+	c, file := s.client(merchantKey), append(args, "")[0]
+	switch {
+	case (file == "") == (*s.fields["audience"] == ""):
+		return errors.New("give either a FILE or --audience")
+	case s.dryRun:
+		return s.preview(ctx, c, file)
+	case s.skippedFile != "":
+		return errors.New("--skipped goes with --dry-run; after a send, use: volley batch export ID --state skipped")
+	}
+	r := request{path: "/v1/batches", idempotencyKey: cmp.Or(s.idempotencyKey, rand.Text())}
+	if s.test {
+		r.path += "/test"
+	}
+	b, err := upload[batch.Batch](ctx, c, r, file, s.fields)
+	if inDoubt(c, err) {
+		return fmt.Errorf("%w\nTo try again with no risk of sending twice, add --idempotency-key %s", err, r.idempotencyKey)
+	}
+	if err != nil {
+		return err
+	} else if s.wait {
+		s.note("Accepted batch %s.", b.ID)
+		return s.follow(ctx, c, b)
+	}
+	return s.showBatch(ctx, c, b)
+}
+
+func (s *sending) preview(ctx context.Context, c client, file string) error {
+	preview, err := upload[campaign.Preview](ctx, c, request{path: "/v1/batches/preview"}, file, s.fields)
+	if err != nil {
+		return err
+	} else if err := s.showPreview(preview); err != nil || s.skippedFile == "" {
+		return err
+	}
+	return s.download(s.skippedFile, func(to io.Writer) error {
+		_, err := upload[struct{}](ctx, c, request{path: "/v1/batches/preview/skipped", saveTo: to}, file, s.fields)
+		return err
+	})
+}
+
+// follow shows a batch when it has ended. One that pauses itself is a failure, or a script would wait for ever.
+func (a *app) follow(ctx context.Context, c client, b batch.Batch) error {
+	b, err := a.await(ctx, c, b)
+	if err == nil {
+		err = a.showBatch(ctx, c, b)
+	}
+	if err == nil && b.PausedBy == batch.ByFailures {
+		return fmt.Errorf("the batch has paused itself, since nearly all of its messages fail; see why: volley batch messages %s --state failed", b.ID)
+	}
+	return err
+}
+
+// await follows a batch until it has ended, or paused itself.
 func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, error) {
 	// In a log, each drawing of the bar stays.
 	redraw := time.Second
@@ -74,10 +130,10 @@ func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, 
 		if b.Waiting != nil {
 			bar.Describe(fmt.Sprintf("waiting %s for %s", max(time.Until(b.Waiting.Until), 0).Round(time.Second), b.Waiting.Reason))
 		} else {
-			bar.Describe("sending")
+			bar.Describe(b.State)
 		}
 		_ = bar.Set(b.Total - b.Counts[batch.Pending] - b.Counts[batch.Sending])
-		if b.State == batch.Finished {
+		if b.FinishedAt != nil || b.PausedBy == batch.ByFailures {
 			return b, nil
 		}
 		_ = pause.For(ctx, interval) // the next call reports an interruption

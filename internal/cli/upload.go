@@ -9,43 +9,102 @@ import (
 	"mime/multipart"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/volley/volley/internal/httpapi"
+	lists "github.com/volley/volley/internal/list"
 )
 
-// upload streams a file to the API as a form.
-func upload[T any](ctx context.Context, c client, path, filename, idempotencyKey string, fields map[string]string) (answer T, err error) {
-	file, err := os.Open(filename)
-	if err != nil {
-		return answer, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return answer, err
-	} else if !info.Mode().IsRegular() {
-		return answer, fmt.Errorf("%s is not a file; save the list as one, so that the upload can be repeated", filename)
-	}
+// formFields are a form's fields, by their names in the API.
+type formFields map[string]*string
 
+var fileFlags = map[string]string{
+	"encoding":     "the file's encoding, such as gb18030 (default: UTF-8)",
+	"phone-column": "the header of the numbers, where that is not clear",
+	"sheet":        "the workbook's sheet, where more than one holds numbers",
+}
+
+// addFlags gives cmd a flag for each of some fields.
+func (f formFields) addFlags(cmd *cobra.Command, usages map[string]string) {
+	for flag, usage := range usages {
+		f[strings.ReplaceAll(flag, "-", "_")] = cmd.Flags().String(flag, "", usage)
+	}
+}
+
+// upload posts a form, and streams a file in it if one is named.
+func upload[T any](ctx context.Context, c client, r request, filename string, fields formFields) (answer T, err error) {
 	// Writes to a buffer do not fail.
 	var form bytes.Buffer
 	writer := multipart.NewWriter(&form)
 	for name, value := range fields {
-		_ = writer.WriteField(name, value)
+		if *value != "" {
+			_ = writer.WriteField(name, *value)
+		}
 	}
-	_, _ = writer.CreateFormFile("file", "list")
+	var file *os.File
+	var size int64
+	if filename != "" {
+		if file, size, err = openList(filename); err != nil {
+			return answer, err
+		}
+		defer file.Close()
+		_, _ = writer.CreateFormFile("file", "list")
+	}
 	split := form.Len()
 	_ = writer.Close()
 
-	answer, err = call[T](ctx, c, request{
-		method: http.MethodPost, path: path, idempotencyKey: idempotencyKey, contentType: writer.FormDataContentType(),
-		body: func() io.Reader {
-			return io.MultiReader(bytes.NewReader(form.Bytes()[:split]), io.NewSectionReader(file, 0, info.Size()), bytes.NewReader(form.Bytes()[split:]))
-		},
-	})
-	problem, refused := errors.AsType[*httpapi.Problem](err)
-	if inDoubt := err != nil && c.key != "" && (!refused || problem.Status >= http.StatusInternalServerError); inDoubt && idempotencyKey != "" {
-		err = fmt.Errorf("%w\nTo try again with no risk of sending twice, add --idempotency-key %s", err, idempotencyKey)
+	r.method, r.contentType = http.MethodPost, writer.FormDataContentType()
+	r.body = func() io.Reader {
+		return io.MultiReader(bytes.NewReader(form.Bytes()[:split]), io.NewSectionReader(file, 0, size), bytes.NewReader(form.Bytes()[split:]))
 	}
-	return answer, err
+	return call[T](ctx, c, r)
+}
+
+func openList(filename string) (*os.File, int64, error) {
+	info, err := os.Stat(filename)
+	if err != nil {
+		return nil, 0, err
+	} else if !info.Mode().IsRegular() {
+		return nil, 0, fmt.Errorf("%s is not a file; save the list as one, so that the upload can be repeated", filename)
+	}
+	file, err := os.Open(filename)
+	return file, info.Size(), err
+}
+
+// inDoubt reports whether a call that failed may have taken effect all the same.
+func inDoubt(c client, err error) bool {
+	problem, refused := errors.AsType[*httpapi.Problem](err)
+	return err != nil && c.key != "" && !errors.As(err, new(*os.PathError)) && (!refused || problem.Status >= http.StatusInternalServerError)
+}
+
+func (a *app) sayProblems(tally lists.Tally) {
+	for _, problem := range tally.Problems {
+		a.say("line %d: %s", problem.Line, printable(problem.Detail))
+	}
+}
+
+// download saves an answer under a name, and only when it is whole; with no name it prints it.
+func (a *app) download(filename string, fetch func(to io.Writer) error) error {
+	if filename == "" || filename == "-" {
+		return fetch(a.out)
+	}
+	if info, err := os.Stat(filename); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file: name one, or leave the name out and redirect the output", filename)
+	}
+	file, err := os.CreateTemp(filepath.Dir(filename), ".volley-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(fetch(file), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), filename); err != nil {
+		return err
+	}
+	a.note("Wrote %s.", filename)
+	return nil
 }

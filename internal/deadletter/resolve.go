@@ -30,41 +30,34 @@ type Outcome struct {
 	DryRun  bool              `json:"dry_run"`
 	Matched int               `json:"matched"`
 	Count   int               `json:"count" doc:"How many were replayed or discarded"`
-	Refused map[string]int    `json:"refused" doc:"Letters that stay, by why: expired or unreadable"`
+	Refused map[string]int    `json:"refused" doc:"Letters that stay, by why: cancelled, expired or unreadable"`
 	Causes  []jobs.CauseCount `json:"causes" doc:"The matched letters by cause"`
 }
 
 // action is what sets a replay and a discard apart.
 type action struct {
-	// refusal returns why a letter has to stay, or nothing.
-	refusal  func(jobs.DeadLetter) (string, error)
-	messages func(context.Context, *sqlx.Tx, []batch.MessageID) error
+	// refusal returns why a letter has to stay, or nothing. Only a message has a batch.
+	refusal  func(jobs.DeadLetter, *batch.Header) string
+	messages func(*batch.Header, context.Context, *sqlx.Tx, []batch.MessageID) error
 	jobs     func(*sqlx.Tx, []jobs.DeadLetter) error
 }
 
 // Replay sends the selected letters' work again. A letter leaves the queue in the
 // transaction that revives its work, so replaying twice sends once.
 func (q Queue) Replay(ctx context.Context, selection Selection) (Outcome, error) {
-	batches := map[string]*batch.Header{}
 	return q.resolve(ctx, selection, action{
-		refusal: func(letter jobs.DeadLetter) (_ string, err error) {
-			if letter.Kind != batch.KindMessage {
-				if letter.Queue == "" {
-					return jobs.ReasonUnreadable, nil
-				}
-				return "", nil
+		refusal: func(letter jobs.DeadLetter, h *batch.Header) string {
+			switch {
+			case h == nil && letter.Queue == "":
+				return jobs.ReasonUnreadable
+			case h != nil && h.State == batch.Cancelled:
+				return batch.ReasonCancelled
+			case h != nil && h.Expired():
+				return batch.ReasonExpired
 			}
-			if batches[letter.Subject] == nil {
-				if batches[letter.Subject], err = batch.Load(ctx, q.DB, batch.Everything, uuid.MustParse(letter.Subject)); err != nil {
-					return "", err
-				}
-			}
-			if batches[letter.Subject].Expired() {
-				return batch.ReasonExpired, nil
-			}
-			return "", nil
+			return ""
 		},
-		messages: batch.Replay,
+		messages: (*batch.Header).Replay,
 		jobs:     func(tx *sqlx.Tx, letters []jobs.DeadLetter) error { return jobs.Requeue(ctx, tx, letters...) },
 	})
 }
@@ -72,8 +65,8 @@ func (q Queue) Replay(ctx context.Context, selection Selection) (Outcome, error)
 // Discard drops the selected letters. Their messages become failed.
 func (q Queue) Discard(ctx context.Context, selection Selection) (Outcome, error) {
 	return q.resolve(ctx, selection, action{
-		refusal:  func(jobs.DeadLetter) (string, error) { return "", nil },
-		messages: batch.Discard,
+		refusal:  func(jobs.DeadLetter, *batch.Header) string { return "" },
+		messages: (*batch.Header).Discard,
 		jobs:     func(*sqlx.Tx, []jobs.DeadLetter) error { return nil },
 	})
 }
@@ -101,50 +94,57 @@ func (q Queue) resolve(ctx context.Context, selection Selection, act action) (Ou
 		}
 		filter.After = letters[len(letters)-1].Position
 
-		var chosen []jobs.DeadLetter
+		bySubject := map[string][]jobs.DeadLetter{}
 		for _, letter := range letters {
-			if why, err := act.refusal(letter); err != nil {
-				return outcome, err
-			} else if why != "" {
-				outcome.Refused[why]++
-			} else {
-				chosen = append(chosen, letter)
+			if letter.Kind != batch.KindMessage {
+				letter.Subject = ""
 			}
+			bySubject[letter.Subject] = append(bySubject[letter.Subject], letter)
 		}
-		if !selection.DryRun {
-			if chosen, err = q.take(ctx, chosen, act); err != nil {
-				return outcome, err
+		err = postgres.InTx(ctx, q.DB, func(tx *sqlx.Tx) error {
+			for _, subject := range slices.Sorted(maps.Keys(bySubject)) { // one order of locks for everybody
+				if err := outcome.take(ctx, tx, subject, bySubject[subject], act); err != nil {
+					return err
+				}
 			}
+			return nil
+		})
+		if err != nil {
+			return outcome, err
 		}
-		outcome.Count += len(chosen)
 	}
 }
 
-// take acts on those of the letters that nobody else has taken, and returns them.
-func (q Queue) take(ctx context.Context, letters []jobs.DeadLetter, act action) (taken []jobs.DeadLetter, err error) {
-	err = postgres.InTx(ctx, q.DB, func(tx *sqlx.Tx) error {
-		if taken, err = jobs.Exhume(ctx, tx, letters); err != nil {
+// take acts on one batch's letters, or without a batch on jobs, unless somebody else has taken them.
+func (o *Outcome) take(ctx context.Context, tx *sqlx.Tx, batchID string, letters []jobs.DeadLetter, act action) (err error) {
+	var h *batch.Header
+	if batchID != "" {
+		if h, err = batch.Lock(ctx, tx, batch.Everything, uuid.MustParse(batchID)); fault.IsMissing(err) { // it is being pruned
+			return nil
+		} else if err != nil {
 			return err
 		}
-		bySubject := map[string][]jobs.DeadLetter{}
-		var plain []jobs.DeadLetter
-		for _, letter := range taken {
-			if letter.Kind == batch.KindMessage {
-				bySubject[letter.Subject] = append(bySubject[letter.Subject], letter)
-			} else {
-				plain = append(plain, letter)
-			}
+	}
+	letters = slices.DeleteFunc(letters, func(letter jobs.DeadLetter) bool {
+		why := act.refusal(letter, h)
+		if why != "" {
+			o.Refused[why]++
 		}
-		for _, subject := range slices.Sorted(maps.Keys(bySubject)) { // one order of locks for everybody
-			ids, err := messageIDs(bySubject[subject])
-			if err != nil {
-				return err
-			}
-			if err := act.messages(ctx, tx, ids); err != nil {
-				return err
-			}
-		}
-		return act.jobs(tx, plain)
+		return why != ""
 	})
-	return taken, err
+	if !o.DryRun {
+		if letters, err = jobs.Exhume(ctx, tx, letters); err != nil {
+			return err
+		}
+	}
+	if o.Count += len(letters); o.DryRun {
+		return nil
+	} else if h == nil {
+		return act.jobs(tx, letters)
+	}
+	ids, err := messageIDs(letters)
+	if err != nil {
+		return err
+	}
+	return act.messages(h, ctx, tx, ids)
 }

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/quota"
 	"github.com/volley/volley/internal/rule"
+	"github.com/volley/volley/sms"
 )
 
 // admission is what the bans, the daily quota and the rules made of a group.
@@ -46,13 +48,45 @@ func (s *sender) messageKey(m outgoing) uint64 {
 	return binary.BigEndian.Uint64(s.batch.ID[8:]) + uint64(s.slice.Position(m.index)) // the id's random half
 }
 
+var (
+	banned   = batch.Skip{Reason: batch.ReasonBanned, Detail: batch.BannedPhone}
+	optedOut = batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
+)
+
+// bar returns, for each of a group, why its number must not get it, or nil.
+func (s *sender) bar(ctx context.Context, group []outgoing) ([]*batch.Skip, error) {
+	var out map[sms.Number]bool
+	if s.batch.Category == batch.Marketing {
+		phones := make([]sms.Number, len(group))
+		for i, m := range group {
+			phones[i] = s.slice.Recipients[m.index].Phone
+		}
+		var err error
+		if out, err = optout.Among(ctx, s.DB, s.batch.MerchantID, phones); err != nil {
+			return nil, err
+		}
+	}
+	bans, barred := s.Policy.Bans(), make([]*batch.Skip, len(group))
+	for i, m := range group {
+		if phone := s.slice.Recipients[m.index].Phone; bans.Phone(phone) {
+			barred[i] = &banned
+		} else if out[phone] {
+			barred[i] = &optedOut
+		}
+	}
+	return barred, nil
+}
+
 // screen admits the first messages of a group, and skips those among them that must not go.
 func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err error) {
-	bans, banned := s.Policy.Bans(), make([]bool, len(group))
+	barred, err := s.bar(ctx, group)
+	if err != nil {
+		return a, err
+	}
 	charging, left := make([]policy.Message, 0, len(group)), s.quotaLeft
 	for i, m := range group {
 		phone := s.slice.Recipients[m.index].Phone
-		if banned[i] = bans.Phone(phone); banned[i] || s.paid(m) {
+		if barred[i] != nil || s.paid(m) {
 			continue
 		}
 		if left -= int64(m.parts); left < 0 {
@@ -74,9 +108,10 @@ func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err
 	next, refused := 0, a.verdict.Refused
 	for i, m := range group {
 		switch {
-		case banned[i]:
-			a.skip(s, m, batch.ReasonBanned, batch.BannedPhone)
-			s.Policy.Tally.Add(rule.Bans, false, 1)
+		case barred[i] != nil:
+			if a.skip(s, m, barred[i].Reason, barred[i].Detail); barred[i] == &banned {
+				s.Policy.Tally.Add(rule.Bans, false, 1)
+			}
 		case s.paid(m):
 			a.admitted = append(a.admitted, m)
 		case next == a.verdict.Decided && a.verdict.TooCostly && charging[next].Parts > 1:
@@ -90,7 +125,7 @@ func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err
 			return a, nil
 		case len(refused) > 0 && refused[0].Item == next:
 			r := a.verdict.Each[refused[0].Rule]
-			a.skip(s, m, batch.ReasonCapped, fmt.Sprintf("the rule %s allows a number %d in %s", r.Name, r.Limit, r.Window))
+			a.skip(s, m, batch.ReasonCapped, policy.CappedDetail(r))
 			next, refused = next+1, refused[1:]
 		default:
 			a.admitted, a.unpaid, next = append(a.admitted, m), a.unpaid+m.parts, next+1

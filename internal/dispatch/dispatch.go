@@ -14,6 +14,7 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/sms"
@@ -56,7 +57,7 @@ func Register(worker *jobs.Worker, config Config) {
 
 // Queues returns how many turns a worker runs at once from each lane.
 func Queues() map[string]int {
-	return map[string]int{batch.UrgentQueue: 32, batch.BulkQueue: 2 * batch.MaxTurns}
+	return map[string]int{batch.UrgentQueue: 32, batch.BulkQueue: batch.WorkerTurns}
 }
 
 // Why a batch waits, beside merchant_quota and global_quota for a rule that is full.
@@ -79,6 +80,11 @@ func (w wait) Error() string { return "waiting: " + w.reason }
 
 var errTurnOver = wait{}
 
+// untilExpiry is an error that puts a paused batch's turn off until the batch has to be closed.
+type untilExpiry struct{ time.Time }
+
+func (untilExpiry) Error() string { return "paused" }
+
 // copyError is a failure to write a batch's text: the one error that spends a turn's retry.
 type copyError struct{ error }
 
@@ -89,18 +95,25 @@ func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error 
 	defer d.turns.Add(-1)
 
 	t, err := d.beginTurn(ctx, job)
-	if err == nil {
+	if fault.IsMissing(err) { // pruned
+		return nil
+	} else if err == nil {
 		err = t.run(ctx)
 	}
 	if failure, ok := errors.AsType[copyError](err); ok {
 		return jobs.WithReason(batch.ReasonAIFailed, failure.error)
 	}
 	if w, ok := errors.AsType[wait](err); ok {
-		if err = t.showWait(ctx, w); err == nil {
+		if err = t.showWait(ctx, w); err == nil && w.reason != "" && job.Args.Spare {
+			err = t.batch.RestSpare(ctx, d.DB) // one turn is enough to wait
+		} else if err == nil {
 			// Looking again this soon notices a raised limit, a ban and an expiry.
 			const longestSnooze = 5 * time.Second
 			return jobs.Snooze(min(w.length, longestSnooze))
 		}
+	}
+	if snooze, ok := errors.AsType[untilExpiry](err); ok {
+		return jobs.Snooze(time.Until(snooze.Time))
 	}
 	if err != nil {
 		d.Logger.Warn("a turn was cut short; the batch will go on", "batch", job.Args.BatchID, "error", err)

@@ -32,8 +32,7 @@ type line struct {
 	limiter *limit.Limiter
 	pace    limit.Rule
 
-	// Bulk turns queue for bulkHead first, so an urgent one has at most one of them before it.
-	head, bulkHead chan struct{}
+	entrance
 	// unanswered counts the parts that are marked and have no answer; at most the window.
 	unanswered atomic.Int64
 	// unrecorded counts the messages that a crash would leave unknown; at most twice the window.
@@ -49,33 +48,7 @@ func newLine(channel sms.Channel, limiter *limit.Limiter) *line {
 			Name: policy.PaceCounter, Algorithm: limit.LeakyBucket, Shared: true,
 			Limit: max(int64(channel.Info().Rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40,
 		},
-		head: make(chan struct{}, 1), bulkHead: make(chan struct{}, 1), freed: make(chan struct{}, 1),
-	}
-}
-
-// enter waits for the head of the line, first come, first served.
-func (l *line) enter(ctx context.Context, urgent bool) (leave func(), err error) {
-	if urgent {
-		return occupy(ctx, l.head)
-	}
-	leaveBulk, err := occupy(ctx, l.bulkHead)
-	if err != nil {
-		return nil, err
-	}
-	leaveHead, err := occupy(ctx, l.head)
-	if err != nil {
-		leaveBulk()
-		return nil, err
-	}
-	return func() { leaveHead(); leaveBulk() }, nil
-}
-
-func occupy(ctx context.Context, place chan struct{}) (leave func(), err error) {
-	select {
-	case place <- struct{}{}:
-		return func() { <-place }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+		freed: make(chan struct{}, 1),
 	}
 }
 

@@ -17,6 +17,8 @@ type recorder struct {
 	sender  *sender
 	answers chan []batch.Change
 	stopped chan struct{}
+	// The outcomes so far, which tell when it is worth asking whether the whole batch fails.
+	failures, successes int
 }
 
 func startRecorder(ctx context.Context, s *sender) *recorder {
@@ -67,6 +69,29 @@ func (r *recorder) record(ctx context.Context, changes []batch.Change) {
 	}
 	if err != nil {
 		s.Logger.Error("a carrier's answers were not recorded; their messages will be unknown", "batch", s.batch.ID, "messages", len(changes), "error", err)
+		return
+	}
+	r.watchFailures(ctx, changes)
+}
+
+func (r *recorder) watchFailures(ctx context.Context, changes []batch.Change) {
+	s, before := r.sender, r.failures
+	for i := range changes {
+		switch changes[i].Status.State {
+		case batch.Failed, batch.Dead:
+			r.failures++
+		case batch.Sent:
+			r.successes++
+		default:
+		}
+	}
+	if r.failures == before || !batch.Failing(r.failures, r.successes) {
+		return
+	}
+	if paused, err := s.batch.PauseIfFailing(ctx, s.DB); err != nil {
+		s.Logger.Warn("cannot tell whether a batch should pause", "batch", s.batch.ID, "error", err)
+	} else if paused {
+		s.Logger.Error("a batch has paused itself: nearly all of its messages fail", "batch", s.batch.ID)
 	}
 }
 

@@ -73,7 +73,7 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 	}
 	s.inFlight.Wait()
 	s.recorder.stop()
-	if admitting.Err() != nil {
+	if admitting.Err() != nil || errors.Is(err, batch.ErrStopped) {
 		return errTurnOver
 	}
 	return err
@@ -111,8 +111,12 @@ func (s *sender) due() (waiting []outgoing, setAside []batch.Change, err error) 
 		if !isDue(&s.slice.Statuses[index], now) {
 			continue
 		}
-		status, text := s.slice.Statuses[index], composer.Text(s.slice.Recipients[index])
-		switch {
+		status, recipient := s.slice.Statuses[index], s.slice.Recipients[index]
+		if recipient.Phone == 0 {
+			setAside = append(setAside, batch.Change{Index: index, Status: status.Withheld(batch.ReasonErased, "")})
+			continue
+		}
+		switch text := composer.Text(recipient); {
 		case batch.TooLong(text):
 			status = status.To(batch.Skipped, batch.ReasonTooLong, batch.TooLongDetail)
 		case status.Taken != 0 && status.Channel != s.line.info.Name:
@@ -142,13 +146,15 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 	}
 	group := a.admitted
 	changes := slices.Grow(a.withheld, len(group))
+	handover := batch.Handover{Channel: s.line.info.Name, At: time.Now().Unix(), Price: batch.PriceOf(s.line.info.Price)}
 	for _, m := range group {
 		status := s.slice.Statuses[m.index].To(batch.Sending, "", "")
 		status.Attempts++
-		status.Charged, status.Channel = true, s.line.info.Name
+		handover.Parts = m.parts + status.Taken.Len()
+		status.Charged, status.Handover = true, handover
 		changes = append(changes, batch.Change{Index: m.index, Status: status})
 	}
-	if err := s.slice.Spend(recording, changes, a.unpaid); err != nil {
+	if err := s.slice.Mark(recording, changes, a.unpaid); err != nil {
 		s.line.free(s.line.weightOf(group), len(group))
 		s.refund(recording, a)
 		return 0, err
@@ -156,6 +162,7 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 	if s.quotaLeft -= int64(a.unpaid); len(group) == 0 {
 		return len(changes), a.held
 	}
+	s.moved = true
 	s.inFlight.Go(func() { s.handOver(ctx, group, booked) })
 	if s.batch.WaitingReason != "" {
 		err = s.batch.SetWaiting(recording, s.DB, "", 0)
@@ -172,7 +179,7 @@ func (s *sender) refund(ctx context.Context, a admission) {
 
 // admit does all the waiting for the next group, and takes its room in the window.
 func (s *sender) admit(ctx context.Context, waiting []outgoing) (a admission, booked slot, err error) {
-	leave, err := s.line.enter(ctx, s.batch.Urgent())
+	leave, err := s.line.enter(ctx, s.batch)
 	if err != nil {
 		return a, booked, err
 	}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -28,8 +29,10 @@ type turn struct {
 	batch *batch.Header
 	// quotaLeft is the parts of the daily quota, as last read and less this turn's own.
 	quotaLeft int64
-	began     time.Time
-	length    time.Duration
+	// moved is set once the turn has handed a group over.
+	moved  bool
+	began  time.Time
+	length time.Duration
 }
 
 func (d *Dispatcher) beginTurn(ctx context.Context, job *jobs.Job[batch.Turn]) (*turn, error) {
@@ -47,19 +50,23 @@ func (d *Dispatcher) onSandbox() bool { return d.lines[0].info.Sandbox }
 
 func (t *turn) over() bool {
 	elapsed := time.Since(t.began)
-	return t.job.Stopping.Err() != nil || elapsed > longTurn || elapsed > t.length && t.turns.Load() > 1
+	return t.job.Stopping.Err() != nil || elapsed > longTurn || elapsed > t.length && (t.turns.Load() > 1 || t.batch.RestingTurns > 0)
 }
 
 // run works on slice after slice. It returns nil when the batch needs this turn no more.
 func (t *turn) run(ctx context.Context) error {
-	closure := t.closure()
-	if closure == nil {
-		switch {
-		case t.onSandbox() && !t.batch.OnSandbox(): // a real batch waits for a real worker
-			return wait{waitChannel, time.Second}
-		case t.batch.Text == "":
-			return t.writeCopy(ctx)
-		}
+	closure, claim := t.closure(), t.batch.Claim
+	switch {
+	case t.batch.FinishedAt != nil:
+		return nil
+	case closure != nil:
+		claim = t.batch.ClaimOpen
+	case t.batch.State == batch.Paused && t.batch.Text != "": // its writer goes on, since no other would
+		return t.leavePaused(ctx)
+	case t.onSandbox() && !t.batch.OnSandbox(): // a real batch waits for a real worker
+		return wait{waitChannel, time.Second}
+	case t.batch.Text == "":
+		return t.writeCopy(ctx)
 	}
 
 	// What is claimed or handed over has to be recorded, even at the end of a drain.
@@ -68,7 +75,7 @@ func (t *turn) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(recordGrace, cancel) })()
 
 	for {
-		slice, err := t.batch.Claim(recording, t.DB, t.job.Lease)
+		slice, err := claim(recording, t.DB, t.job.Lease)
 		if err != nil {
 			return err
 		} else if slice == nil {
@@ -77,19 +84,36 @@ func (t *turn) run(ctx context.Context) error {
 		err = t.workOn(ctx, recording, slice, closure)
 		if releaseErr := slice.Release(recording); releaseErr != nil {
 			return releaseErr
+		} else if err == nil && (t.over() || closure == nil && t.closure() != nil) {
+			err = errTurnOver
+		}
+		if errors.Is(err, errTurnOver) && t.moved {
+			return cmp.Or(t.batch.RecallSpares(ctx, t.DB), err)
 		} else if err != nil {
 			return err
-		} else if t.over() || closure == nil && t.closure() != nil {
-			return errTurnOver
 		}
 	}
+}
+
+// leavePaused ends the turn. A resume starts another.
+func (t *turn) leavePaused(ctx context.Context) error {
+	ended, err := t.batch.Finish(ctx, t.DB)
+	switch {
+	case ended || err != nil:
+		return err
+	case t.job.Args.Spare:
+		return t.batch.RestSpare(ctx, t.DB)
+	case t.batch.ExpiresAt != nil:
+		return untilExpiry{*t.batch.ExpiresAt}
+	}
+	return nil
 }
 
 func (t *turn) workOn(ctx, recording context.Context, slice *batch.Held, closure func(batch.Status) batch.Status) error {
 	if closure == nil {
 		return t.send(ctx, recording, slice)
 	}
-	if err := slice.Commit(recording, slice.Each(batch.Pending, closure)); err != nil || t.batch.Expired() {
+	if err := slice.Commit(recording, slice.Each(batch.Pending, closure)); err != nil || t.batch.Expired() || t.batch.State == batch.Cancelled {
 		return err
 	}
 	return errTurnOver // the cause may have been lifted
@@ -102,6 +126,8 @@ func (t *turn) closure() func(batch.Status) batch.Status {
 		return func(status batch.Status) batch.Status { return status.Withheld(reason, detail) }
 	}
 	switch {
+	case t.batch.State == batch.Cancelled:
+		return withhold(batch.ReasonCancelled, "")
 	case t.batch.Expired():
 		return withhold(batch.ReasonExpired, "")
 	case t.Policy.Bans().Merchant(t.batch.MerchantID):
@@ -122,7 +148,10 @@ func (t *turn) idle(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !open:
-		return t.batch.Finish(ctx, t.DB)
+		if ended, err := t.batch.Finish(ctx, t.DB); ended || err != nil || t.job.Args.Spare {
+			return err
+		}
+		return wait{length: time.Second} // the main turn stays, in case the others leave
 	case length == 0:
 		return errTurnOver
 	default:

@@ -2,7 +2,10 @@
 // shown as it is; any other error stays in the log.
 package fault
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Kind is what the doors turn into a status.
 type Kind int
@@ -33,3 +36,9 @@ func (k Kind) New(code, format string, args ...any) error {
 
 // Missing returns the fault for a thing that does not exist, or is not the caller's.
 func Missing(thing string) error { return NotFound.New("not_found", "no such %s", thing) }
+
+// IsMissing reports whether err is from [Missing].
+func IsMissing(err error) bool {
+	f, ok := errors.AsType[*Error](err)
+	return ok && f.Kind == NotFound
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -142,10 +143,29 @@ func TestRacingRepeatsMakeOneBatch(t *testing.T) {
 	}
 }
 
+var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures)`)
+
 func TestWhoMayCallWhat(t *testing.T) {
 	a := newAPI(t)
 	b := decode[batch.Batch](a.call(a.shop, "POST /v1/batches", `{`+greeting+`, `+recipients(1)+`}`), 202)
 	rival := a.newMerchant("rival").Secret
+	// The shop has one of each thing. A rival's PUT makes its own.
+	phones := map[string]string{"get": "13800138000", "delete": "13800138000", "put": "13800138001"}
+	bodies := map[string]string{"put /v1/templates/{name}": `{"text": "x"}`, "put /v1/audiences/{name}": "{}", "put /v1/contacts/{phone}": "{}"}
+	decode[json.RawMessage](a.call(a.shop, "POST /v1/templates", `{"name": "admin", "text": "Hi"}`), 201)
+	decode[json.RawMessage](a.call(a.shop, "POST /v1/audiences", `{"name": "admin"}`), 201)
+	decode[json.RawMessage](a.call(a.shop, "PUT /v1/contacts/13800138000", `{}`), 200)
+	decode[json.RawMessage](a.call(a.shop, "PUT /v1/opt-outs/13800138000", ""), 200)
+	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage"} {
+		if rivals := a.messages(rival, "/v1/"+path); len(rivals) != 0 {
+			t.Errorf("a rival sees %d %s", len(rivals), path)
+		}
+	}
+	a.call(rival, "POST /v1/batches", `{"category": "marketing", "text": "x", "audience": "admin"}`).wantProblem(422, "unknown_audience", "admin")
+	a.call(rival, "GET /v1/usage?merchant=shop", "").wantProblem(403, "forbidden", "operator")
+	if erased := a.call(rival, "POST /v1/erasures", `{"phone": "13800000000"}`).body; !strings.Contains(erased, `"messages":0`) {
+		t.Errorf("a rival's erasure: %s", erased)
+	}
 
 	spec := decode[struct {
 		Paths map[string]map[string]json.RawMessage
@@ -159,14 +179,19 @@ func TestWhoMayCallWhat(t *testing.T) {
 			if strings.HasPrefix(path, "/v1/messages") {
 				id += ".1"
 			}
-			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", id, "{merchant}", "shop", "{name}", "admin", "{version}", "1").Replace(path)
+			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", id, "{merchant}", "shop", "{name}", "admin", "{version}", "1", "{phone}", phones[method]).Replace(path)
 			a.call("", route, "{}").wantProblem(401, "unauthorized", "key")
+			needs := string(spec.Paths[path][method])
 			switch {
-			case !strings.HasPrefix(path, "/v1/batches") && !strings.HasPrefix(path, "/v1/messages") && path != "/v1/quota":
+			case !forMerchants.MatchString(path):
 				a.call(rival, route, "{}").wantProblem(403, "forbidden", "operator")
-			case strings.Contains(path, "{id}"):
-				a.call(rival, route, "").wantProblem(404, "not_found", "no such")
-				decode[json.RawMessage](a.call(a.operator, route, ""), 200)
+			case strings.Contains(path, "{"):
+				if r := a.call(rival, route, bodies[method+" "+path]); method != "put" || !strings.Contains(path, "{phone}") {
+					r.wantProblem(404, "not_found", "no such")
+				}
+				if strings.Contains(needs, "or an operator") && a.call(a.operator, route, "").status == 404 {
+					t.Errorf("%s is hidden from an operator", route)
+				}
 			}
 		}
 	}

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"strconv"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/volley/volley/internal/ban"
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/internal/merchant"
@@ -42,7 +42,7 @@ type banReader struct {
 func (s *server) newBanReader(ctx context.Context, fields BanFields) (banReader, error) {
 	r := banReader{server: s, terms: ban.Terms{Kind: fields.Kind, Reason: fields.Reason, Author: caller(ctx).Operator, ExpiresAt: fields.ExpiresAt}}
 	var err error
-	r.numbers, err = numberParser(cmp.Or(fields.Region, "CN"))
+	r.numbers, err = campaign.NumberParser(cmp.Or(fields.Region, "CN"))
 	return r, cmp.Or(r.terms.Check(), err)
 }
 
@@ -126,26 +126,17 @@ type (
 
 // BanImport is what an import did.
 type BanImport struct {
-	Total    int          `json:"total"`
-	Added    int          `json:"added" doc:"Bans that were made or lengthened"`
-	Skipped  int          `json:"skipped" doc:"Rows that could not be read"`
-	Problems []BanProblem `json:"problems" doc:"The first 100 of those"`
-}
-
-// BanProblem is a row that could not be read.
-type BanProblem struct {
-	Line   int    `json:"line"`
-	Detail string `json:"detail"`
+	list.Tally
+	Added int `json:"added" doc:"Bans that were made or lengthened"`
 }
 
 // importBans reads the list twice: a fault in it must store nothing, and yet it is
 // stored in steps, so that a single ban never waits behind a million. To repeat it is harmless.
 func (s *server) importBans(ctx context.Context, _ *struct{}) (BanImport, error) {
-	u, err := receive(visitOf(ctx).call, bansShape)
-	if err != nil {
-		return BanImport{}, err
-	}
-	defer u.close()
+	return withUpload(ctx, s, bansShape, func(u *upload) (BanImport, error) { return s.storeBans(ctx, u) })
+}
+
+func (s *server) storeBans(ctx context.Context, u *upload) (BanImport, error) {
 	expiresAt, timeErr := u.time("expires_at")
 	reader, err := s.newBanReader(ctx, BanFields{Kind: ban.Kind(u.fields["kind"]), Region: u.fields["region"], Reason: u.fields["reason"], ExpiresAt: expiresAt})
 	if err := cmp.Or(timeErr, err); err != nil {
@@ -158,46 +149,31 @@ func (s *server) importBans(ctx context.Context, _ *struct{}) (BanImport, error)
 		return u.reader(reader.numbers)(nil)
 	}
 
-	total := 0
-	for _, err := range rows() {
-		if total++; err != nil {
-			return BanImport{}, err
-		} else if total > batch.MaxRows {
-			return BanImport{}, batch.ErrTooManyRows
-		}
+	if err := new(list.Tally).Read(rows(), func(list.Row) error { return nil }); err != nil {
+		return BanImport{}, err
 	}
 	return reader.store(ctx, rows())
 }
 
-func (r banReader) store(ctx context.Context, rows list.Rows) (BanImport, error) {
-	const step, shownProblems = 10_000, 100
-	result := BanImport{Problems: []BanProblem{}}
+func (r banReader) store(ctx context.Context, rows list.Rows) (result BanImport, err error) {
+	const step = 10_000
 	var values []string
 	flush := func() error {
 		added, err := inTx(ctx, r.DB, func(tx *sqlx.Tx) (int, error) { return ban.Add(ctx, tx, r.terms, values) })
 		result.Added, values = result.Added+added, values[:0]
 		return err
 	}
-	for row, err := range rows {
-		var value string
-		if result.Total++; row.Problem != "" {
-			err = fault.Invalid.New(batch.ReasonMalformedRow, "%s", row.Problem)
-		} else if err == nil {
-			value, err = r.read(ctx, row.Phone)
-		}
-		if bad, ok := errors.AsType[*fault.Error](err); ok {
-			if result.Skipped++; result.Skipped <= shownProblems {
-				result.Problems = append(result.Problems, BanProblem{Line: row.Line, Detail: bad.Message})
-			}
-			continue
-		}
-		if values = append(values, value); err == nil && len(values) == step {
-			err = flush()
-		}
+	err = result.Read(rows, func(row list.Row) error {
+		value, err := r.read(ctx, row.Phone)
 		if err != nil {
-			return result, err
+			return err
+		} else if values = append(values, value); len(values) < step {
+			return nil
 		}
+		return flush()
+	})
+	if err == nil {
+		err = flush()
 	}
-	err := flush()
 	return result, err
 }

@@ -9,111 +9,103 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/channel"
-	"github.com/volley/volley/internal/fault"
-	"github.com/volley/volley/internal/idempotency"
+	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/node"
 	"github.com/volley/volley/internal/rule"
 	"github.com/volley/volley/sms"
 )
 
-// concurrentLongLists bounds the memory and the connections that storing lists takes.
-const concurrentLongLists = 2
-
-var batchShape = shape{list: "recipients", fields: []string{"category", "text", "brief", "region", "send_at", "expires_at"}}
+var batchShape = shape{
+	list: "recipients", instead: "audience",
+	fields: []string{"category", "text", "template", "brief", "audience", "region", "send_at", "expires_at"},
+}
 
 // The two forms of a batch's body, for the API's description only.
 type (
 	jsonBatch struct {
-		batch.Fields
-		Recipients []jsonRecipient `json:"recipients" maxItems:"5000000"`
+		campaign.Spec
+		Recipients []jsonRecipient `json:"recipients,omitempty" maxItems:"5000000"`
 	}
 	jsonRecipient struct {
 		Phone string            `json:"phone"`
 		Vars  map[string]string `json:"vars,omitempty"`
 	}
 	formBatch struct {
-		batch.Fields
+		campaign.Spec
 		FileFields
 	}
 )
 
 func (s *server) createBatch(ctx context.Context, input *Idempotent) (batch.Batch, error) {
-	upload, err := receive(visitOf(ctx).call, batchShape)
-	if err != nil {
-		return batch.Batch{}, err
-	}
-	defer upload.close()
-	request, err := s.uploadedBatch(ctx, upload)
-	if err != nil {
-		return batch.Batch{}, err
-	}
-
-	if upload.list.Size() > smallBody {
-		select {
-		case s.longLists <- struct{}{}:
-			defer func() { <-s.longLists }()
-		case <-ctx.Done():
-			return batch.Batch{}, ctx.Err()
+	return s.storeBatch(ctx, input, "batches", func(tx *sqlx.Tx, _ campaign.Sender, request batch.Request) (batch.Request, error) {
+		if input.Key != "" {
+			return request, nil
 		}
-	}
-	once := input.request(ctx, "batches", request.Fingerprint)
-	once.OneAtATime = true
-	return idempotency.Do(ctx, s.DB, once, func(tx *sqlx.Tx) (batch.Batch, error) {
-		if input.Key == "" {
-			if err := batch.RefuseRepeat(ctx, tx, request.MerchantID, request.Fingerprint); err != nil {
-				return batch.Batch{}, err
-			}
-		}
-		return batch.Create(ctx, tx, request)
+		return request, batch.RefuseRepeat(ctx, tx, request.MerchantID, request.Fingerprint)
 	})
 }
 
-func (s *server) uploadedBatch(ctx context.Context, u *upload) (batch.Request, error) {
+func (s *server) testBatch(ctx context.Context, input *Idempotent) (batch.Batch, error) {
+	return s.storeBatch(ctx, input, "test", func(_ *sqlx.Tx, sender campaign.Sender, request batch.Request) (batch.Request, error) {
+		request.Fingerprint = nil // or the real send would pass for a repeat
+		return sender.AsTest(request)
+	})
+}
+
+func (s *server) storeBatch(
+	ctx context.Context, input *Idempotent, route string, finish func(*sqlx.Tx, campaign.Sender, batch.Request) (batch.Request, error),
+) (batch.Batch, error) {
+	return withUpload(ctx, s, batchShape, func(u *upload) (batch.Batch, error) {
+		sender, err := s.sender(ctx)
+		if err != nil {
+			return batch.Batch{}, err
+		}
+		return storeUpload(ctx, s, input, route, u, func(tx *sqlx.Tx, fingerprint []byte) (batch.Batch, error) {
+			request, err := u.batchRequest(ctx, tx, s.tallying(sender))
+			if request.Fingerprint = fingerprint; err == nil {
+				request, err = finish(tx, sender, request)
+			}
+			if err != nil {
+				return batch.Batch{}, err
+			}
+			return batch.Create(ctx, tx, request)
+		})
+	})
+}
+
+func (u *upload) batchRequest(ctx context.Context, db sqlx.QueryerContext, sender campaign.Sender) (batch.Request, error) {
 	sendAt, sendErr := u.time("send_at")
 	expiresAt, expiryErr := u.time("expires_at")
 	if err := cmp.Or(sendErr, expiryErr); err != nil {
 		return batch.Request{}, err
 	}
-	request, err := s.batchRequest(ctx, batch.Fields{
+	request, err := sender.Request(ctx, db, campaign.Spec{Template: u.fields["template"], Audience: u.fields["audience"], Fields: batch.Fields{
 		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
 		SendAt: sendAt, ExpiresAt: expiresAt,
-	})
-	if err != nil {
-		return request, err
+	}})
+	if request.List == nil {
+		request.List = u.reader(request.Numbers)
 	}
-	if request.Fingerprint, err = u.fingerprint(); err != nil {
-		return request, err
-	}
-	request.List = u.reader(request.Numbers)
-	request.Sandbox, err = channel.OnSandbox(ctx, s.DB)
 	return request, err
 }
 
-// batchRequest adds what follows from the caller. It runs no SQL.
-func (s *server) batchRequest(ctx context.Context, fields batch.Fields) (batch.Request, error) {
-	sender, err := s.Directory.Merchant(ctx, caller(ctx).ID())
-	if err != nil {
-		return batch.Request{}, err
-	}
-	bans := s.Policy.Bans()
-	request := batch.Request{Fields: fields, MerchantID: sender.ID, Signature: sender.Signature, Banned: func(number sms.Number) bool {
-		banned := bans.Phone(number)
+// sender returns the calling merchant. It runs no SQL.
+func (s *server) sender(ctx context.Context) (campaign.Sender, error) {
+	m, err := s.Directory.Merchant(ctx, caller(ctx).ID())
+	return campaign.Sender{Merchant: m, Banned: s.Policy.Bans().Phone}, err
+}
+
+// tallying counts the banned numbers as refusals, as a preview must not.
+func (s *server) tallying(sender campaign.Sender) campaign.Sender {
+	isBanned := sender.Banned
+	sender.Banned = func(number sms.Number) bool {
+		banned := isBanned(number)
 		if banned {
 			s.Policy.Tally.Add(rule.Bans, false, 1)
 		}
 		return banned
-	}}
-	request.Numbers, err = numberParser(cmp.Or(fields.Region, sender.Region))
-	return request, err
-}
-
-func numberParser(region string) (*sms.Parser, error) {
-	parser, err := sms.NewParser(region)
-	if err != nil {
-		return nil, fault.Invalid.New("invalid_region", "%v", err)
 	}
-	return parser, nil
+	return sender
 }
 
 func (s *server) getBatch(ctx context.Context, input *ByID) (batch.Batch, error) {

@@ -21,13 +21,13 @@ import (
 	"github.com/volley/volley/limit"
 )
 
-// audience is who may make a call.
-type audience string
+// callers is who may make a call.
+type callers string
 
 const (
-	merchants audience = "a merchant's key"
-	operators audience = "an operator's key"
-	anyKey    audience = "a merchant's key, which sees only its own, or an operator's"
+	merchants callers = "a merchant's key"
+	operators callers = "an operator's key"
+	anyKey    callers = "a merchant's key, which sees only its own, or an operator's"
 )
 
 // groupRoutes are the names in rules that stand for many routes.
@@ -54,7 +54,7 @@ func scope(ctx context.Context) batch.Scope {
 }
 
 // intercept stands before every route: the node's bucket, the key, the bans, and then the rules.
-func (s *server) intercept(who audience, route string) func(huma.Context, func(huma.Context)) {
+func (s *server) intercept(who callers, route string) func(huma.Context, func(huma.Context)) {
 	return func(call huma.Context, next func(huma.Context)) {
 		if visitOf(call.Context()) != nil { // from Direct
 			next(call)
@@ -70,7 +70,7 @@ func (s *server) intercept(who audience, route string) func(huma.Context, func(h
 	}
 }
 
-func (s *server) admit(ctx context.Context, v *visit, who audience, route string) (err error) {
+func (s *server) admit(ctx context.Context, v *visit, who callers, route string) (err error) {
 	if !s.nodeBucket.Allow() {
 		s.Policy.Tally.Add(rule.NodeBucket, false, 1)
 		return v.tooMany(overloaded, time.Second)

@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/sms"
 )
@@ -17,6 +18,11 @@ func messagePage(paging Paging, start batch.MessageID, fetch func(batch.MessageI
 type messagesInput struct {
 	ByID
 	Paging
+	StateFilter
+}
+
+// StateFilter narrows a batch's messages.
+type StateFilter struct {
 	State batch.State `query:"state" enum:"pending,sending,sent,delivered,undelivered,failed,dead,unknown,skipped"`
 }
 
@@ -79,7 +85,7 @@ func (s *server) parsePhone(ctx context.Context, text string) (sms.Number, error
 	if international {
 		text = "+" + text
 	}
-	parser, err := numberParser(region)
+	parser, err := campaign.NumberParser(region)
 	if err != nil {
 		return 0, err
 	}

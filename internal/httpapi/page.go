@@ -49,3 +49,6 @@ func (b ByID) uuid(thing string) (uuid.UUID, error) {
 	}
 	return id, nil
 }
+
+// sameText reads the cursor of a list that is in the order of its names.
+func sameText(cursor string) (string, error) { return cursor, nil }

@@ -77,7 +77,7 @@ func (s *server) problemFor(ctx context.Context, err error, path string) *Proble
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		return newProblem(faultStatuses[f.Kind], f.Code, f.Message)
 	}
-	if refused := pq.As(err); refused != nil && refused.Code.Name() == "character_not_in_repertoire" {
+	if refused := pq.As(err); refused != nil && (refused.Code.Name() == "character_not_in_repertoire" || refused.Code.Name() == "untranslatable_character") {
 		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")
 	}
 	if ctx.Err() == nil {

@@ -14,11 +14,6 @@ import (
 	"github.com/volley/volley/internal/rule"
 )
 
-// ByName is a request about one rule.
-type ByName struct {
-	Name string `path:"name"`
-}
-
 // NewRule is a rule's name and its fields.
 type NewRule struct {
 	Name string `json:"name"`
@@ -118,7 +113,7 @@ func (s *server) listRules(ctx context.Context, input *rulesInput) (Page[rule.Ve
 	if input.State == rule.Pending {
 		read = rule.AllPending
 	}
-	return pageOf(input.Paging, "", func(name string) (string, error) { return name, nil }, func(v rule.Version) string { return v.Name },
+	return pageOf(input.Paging, "", sameText, func(v rule.Version) string { return v.Name },
 		func(after string, _ int) ([]rule.Version, error) {
 			all, err := read(ctx, s.DB)
 			return slices.DeleteFunc(all, func(v rule.Version) bool { return v.Name <= after }), err

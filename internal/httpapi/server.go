@@ -16,9 +16,12 @@ import (
 	"github.com/jmoiron/sqlx"
 	"golang.org/x/time/rate"
 
+	"github.com/volley/volley/internal/audience"
+	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/deadletter"
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/rule"
 )
@@ -51,16 +54,41 @@ type server struct {
 }
 
 func (s *server) routes() {
-	const get, post, patch, del = http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete
+	const get, post, put, patch, del = http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete
 
 	route(s, merchants, post, "/v1/batches", http.StatusAccepted, "Send a batch", s.createBatch)
+	route(s, merchants, post, "/v1/batches/preview", http.StatusOK, "See what a batch would do", s.previewBatch)
+	route(s, merchants, post, "/v1/batches/preview/skipped", http.StatusOK, "Download the rows that a batch would leave out", s.previewSkipped)
+	route(s, merchants, post, "/v1/batches/test", http.StatusAccepted, "Send a batch's first text to your test numbers", s.testBatch)
 	route(s, anyKey, get, "/v1/batches", http.StatusOK, "List batches", s.listBatches)
 	route(s, anyKey, get, "/v1/batches/{id}", http.StatusOK, "Get a batch", s.getBatch)
 	route(s, anyKey, get, "/v1/batches/{id}/messages", http.StatusOK, "List the messages of a batch", s.listMessages)
+	route(s, anyKey, get, "/v1/batches/{id}/export", http.StatusOK, "Download a batch as CSV", s.exportBatch)
+	route(s, anyKey, post, "/v1/batches/{id}/pause", http.StatusOK, "Pause a batch", s.controlBatch((*batch.Header).Pause))
+	route(s, anyKey, post, "/v1/batches/{id}/resume", http.StatusOK, "Resume a batch", s.controlBatch((*batch.Header).Resume))
+	route(s, anyKey, post, "/v1/batches/{id}/cancel", http.StatusOK, "Cancel a batch", s.controlBatch((*batch.Header).Cancel))
+	route(s, merchants, post, "/v1/batches/{id}/resend", http.StatusAccepted, "Send again to those who did not get it", s.resendBatch)
+	route(s, merchants, post, "/v1/batches/{id}/resend/preview", http.StatusOK, "See what sending again would do", s.previewResend)
 	route(s, merchants, post, "/v1/messages", http.StatusAccepted, "Send one message", s.createMessage)
 	route(s, merchants, get, "/v1/quota", http.StatusOK, "Get today's quota", s.getOwnQuota)
 	route(s, anyKey, get, "/v1/messages", http.StatusOK, "Find messages", s.findMessages)
 	route(s, anyKey, get, "/v1/messages/{id}", http.StatusOK, "Get a message", s.getMessage)
+
+	route(s, merchants, post, "/v1/contacts/import", http.StatusOK, "Import contacts", s.importContacts)
+	route(s, merchants, get, "/v1/contacts", http.StatusOK, "List contacts", s.listContacts)
+	route(s, merchants, get, "/v1/contacts/{phone}", http.StatusOK, "Get a contact", ofPhone(s, audience.GetContact))
+	route(s, merchants, put, "/v1/contacts/{phone}", http.StatusOK, "Add or replace a contact", s.putContact)
+	route(s, merchants, del, "/v1/contacts/{phone}", http.StatusOK, "Delete a contact", ofPhone(s, audience.DeleteContact))
+	s.audiences().routes(s, "/v1/audiences")
+	templates.routes(s, "/v1/templates")
+	route(s, merchants, get, "/v1/opt-outs", http.StatusOK, "List opt-outs", s.listOptOuts)
+	route(s, merchants, put, "/v1/opt-outs/{phone}", http.StatusOK, "Stop marketing to a number", ofPhone(s, optout.Add))
+	route(s, merchants, del, "/v1/opt-outs/{phone}", http.StatusOK, "Undo an opt-out", ofPhone(s, optout.Remove))
+
+	route(s, anyKey, get, "/v1/usage", http.StatusOK, "Get usage by day, merchant and channel", s.getUsage)
+	route(s, anyKey, post, "/v1/erasures", http.StatusOK, "Erase one person's data", s.erase)
+	route(s, operators, get, "/v1/retention", http.StatusOK, "Get the retention", s.getRetention)
+	route(s, operators, put, "/v1/retention", http.StatusOK, "Set the retention", s.setRetention)
 
 	route(s, operators, post, "/v1/merchants", http.StatusCreated, "Create a merchant", s.createMerchant)
 	route(s, operators, get, "/v1/merchants", http.StatusOK, "List merchants", s.listMerchants)
@@ -115,8 +143,13 @@ func New(settings Config) http.Handler {
 	}
 	s.routes()
 	// Set afterwards, or huma would read the body into memory.
-	config.Paths["/v1/batches"].Post.RequestBody = describeUpload[jsonBatch, formBatch](config.Components.Schemas)
+	for _, path := range []string{"", "/preview", "/preview/skipped", "/test"} {
+		config.Paths["/v1/batches"+path].Post.RequestBody = describeUpload[jsonBatch, formBatch](config.Components.Schemas)
+	}
+	config.Paths["/v1/contacts/import"].Post.RequestBody = describeUpload[jsonContacts, formContacts](config.Components.Schemas)
 	config.Paths["/v1/bans/import"].Post.RequestBody = describeUpload[jsonBans, formBans](config.Components.Schemas)
+	describeDownload(config.Paths["/v1/batches/preview/skipped"].Post)
+	describeDownload(config.Paths["/v1/batches/{id}/export"].Get)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.refuse(humago.NewContext(nil, r, w), newProblem(http.StatusNotFound, "no_route", "there is no such call; /openapi.json lists them"))
 	})
@@ -138,13 +171,13 @@ func schemaName(t reflect.Type, hint string) string {
 type answer[T any] struct{ Body T }
 
 // route registers a handler behind the interceptor, and turns its errors into problems.
-func route[In, Out any](s *server, who audience, method, path string, status int, summary string, handle func(context.Context, *In) (Out, error)) {
+func route[In, Out any](s *server, who callers, method, path string, status int, summary string, handle func(context.Context, *In) (Out, error)) {
 	name := method + " " + path
 	if who != operators {
 		s.limitable = append(s.limitable, name)
 	}
 	huma.Register(s.api, huma.Operation{
-		OperationID: huma.GenerateOperationID(method, path, new(Out)), Method: method, Path: path, DefaultStatus: status,
+		OperationID: huma.GenerateOperationID(method, path, new(answer[Out])), Method: method, Path: path, DefaultStatus: status,
 		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{s.intercept(who, name)},
 	}, func(ctx context.Context, input *In) (*answer[Out], error) {
 		body, err := handle(ctx, input)

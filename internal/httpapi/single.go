@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/idempotency"
@@ -23,7 +24,8 @@ import (
 type MessageRequest struct {
 	Category  batch.Category    `json:"category" enum:"verification,notification,marketing"`
 	Phone     string            `json:"phone"`
-	Text      string            `json:"text" doc:"{{name}} stands for one of vars"`
+	Text      string            `json:"text,omitempty" doc:"{{name}} stands for one of vars"`
+	Template  string            `json:"template,omitempty" doc:"In place of text: a stored template's name"`
 	Vars      map[string]string `json:"vars,omitempty"`
 	Region    string            `json:"region,omitempty" doc:"Where a number without a country code is from. The default is the merchant's."`
 	Reference string            `json:"reference,omitempty" maxLength:"200" doc:"The caller's own name for it"`
@@ -84,7 +86,13 @@ func (s *server) storeAlone(ctx context.Context, single *batch.Single, request i
 // checkMessage refuses what is invalid or banned, and returns what the message costs.
 func (s *server) checkMessage(ctx context.Context, v *visit, body MessageRequest) (*batch.Single, policy.Call, error) {
 	call := v.merchantCall(rule.SendOne)
-	request, err := s.batchRequest(ctx, batch.Fields{Category: body.Category, Text: body.Text, Region: body.Region, ExpiresAt: body.ExpiresAt})
+	sender, err := s.sender(ctx)
+	if err != nil {
+		return nil, call, err
+	}
+	request, err := s.tallying(sender).Resolve(ctx, s.DB, campaign.Spec{
+		Template: body.Template, Fields: batch.Fields{Category: body.Category, Text: body.Text, Region: body.Region, ExpiresAt: body.ExpiresAt},
+	})
 	if err != nil {
 		return nil, call, err
 	}

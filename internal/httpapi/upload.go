@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -30,10 +31,12 @@ type shape struct {
 	// list names the array in JSON.
 	list   string
 	fields []string
+	// instead, if set, names a field that can stand for the list.
+	instead string
 }
 
 func (s shape) fileFields() []string {
-	return append([]string{"encoding", "phone_column"}, s.fields...)
+	return append([]string{"encoding", "phone_column", "sheet"}, s.fields...)
 }
 
 // upload is a body with a list, received whole. The list waits in a spool, so
@@ -61,11 +64,23 @@ func receive(call huma.Context, shape shape) (*upload, error) {
 	} else {
 		err = u.receiveJSON(body)
 	}
-	if err != nil {
+	if err := cmp.Or(err, u.checkList()); err != nil {
 		u.close()
 		return nil, err
 	}
 	return u, nil
+}
+
+func (u *upload) checkList() error {
+	switch named := u.fields[u.shape.instead] != ""; {
+	case named && u.list != nil:
+		return fault.Invalid.New("invalid_request", "give a list or an %s, not both", u.shape.instead)
+	case named:
+		u.list = u.section(0, 0)
+	case u.list == nil:
+		return fault.Invalid.New("no_recipients", "give the list as %s in JSON, or as the field file in multipart/form-data", u.shape.list)
+	}
+	return nil
 }
 
 func (u *upload) receiveJSON(body io.Reader) error {
@@ -82,10 +97,9 @@ func (u *upload) receiveJSON(body io.Reader) error {
 			return fault.Invalid.New("invalid_request", "%s must be a string", name)
 		}
 	}
-	if envelope.Start == envelope.End {
-		return fault.Invalid.New("no_recipients", "give the list as %s, or upload it as multipart/form-data", u.shape.list)
+	if envelope.Start != envelope.End {
+		u.list = u.section(envelope.Start, envelope.End)
 	}
-	u.list = u.section(envelope.Start, envelope.End)
 	return nil
 }
 
@@ -94,8 +108,9 @@ func (u *upload) receiveForm(form *multipart.Reader) error {
 		part, err := form.NextPart()
 		// A form that is cut off gives an error that wraps io.EOF; only its end gives io.EOF itself.
 		if err == io.EOF { //nolint:errorlint // see above
-			break
-		} else if err == nil {
+			return nil
+		}
+		if err == nil {
 			err = u.receivePart(part)
 		}
 		if errors.As(err, new(*fault.Error)) || errors.As(err, new(*Problem)) || errors.Is(err, errSpool) {
@@ -104,10 +119,6 @@ func (u *upload) receiveForm(form *multipart.Reader) error {
 			return fault.Malformed.New("invalid_multipart", "the form is cut off or malformed: %v", err)
 		}
 	}
-	if u.list == nil {
-		return fault.Invalid.New("no_recipients", "upload the list as the field file")
-	}
-	return nil
 }
 
 func (u *upload) receivePart(part *multipart.Part) error {
@@ -166,18 +177,32 @@ func (u *upload) fingerprint() ([]byte, error) {
 
 func (u *upload) openList() io.Reader { return io.NewSectionReader(u.list, 0, u.list.Size()) }
 
+func (u *upload) file(numbers *sms.Parser) list.File {
+	return list.File{Content: u.list, FileOptions: list.FileOptions{
+		Encoding: u.fields["encoding"], Sheet: u.fields["sheet"], PhoneColumn: u.fields["phone_column"], Numbers: numbers,
+	}}
+}
+
 func (u *upload) reader(numbers *sms.Parser) list.Reader {
 	if u.isFile {
-		return list.File(u.openList(), list.FileOptions{Encoding: u.fields["encoding"], PhoneColumn: u.fields["phone_column"], Numbers: numbers})
+		return u.file(numbers).Rows
 	}
 	return list.JSON(u.openList())
 }
 
+func (u *upload) whole(numbers *sms.Parser) list.Rows {
+	if u.isFile {
+		return u.file(numbers).Whole()
+	}
+	return list.WholeJSON(u.openList())
+}
+
 // FileFields come with a file. They are for the API's description only.
 type FileFields struct {
-	File        string `json:"file" format:"binary" doc:"CSV, TSV, or a value on each line"`
+	File        string `json:"file" required:"false" format:"binary" doc:"xlsx, CSV, TSV, or a value on each line"`
 	Encoding    string `json:"encoding,omitempty" doc:"The file's, such as gb18030. The default is UTF-8."`
 	PhoneColumn string `json:"phone_column,omitempty" doc:"The header of the numbers, where that is not clear"`
+	Sheet       string `json:"sheet,omitempty" doc:"A workbook's sheet, where more than one holds numbers"`
 }
 
 func describeUpload[JSON, Form any](schemas huma.Registry) *huma.RequestBody {

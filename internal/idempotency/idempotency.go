@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -169,6 +170,17 @@ func store[T any](ctx context.Context, tx *sqlx.Tx, requests []Request, outcomes
 		SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::bytea[], $5::json[])
 		ON CONFLICT (caller, route, key) DO UPDATE SET fingerprint = excluded.fingerprint, answer = excluded.answer, created_at = now()`,
 		callers, routes, keys, fingerprints, answers)
+	return err
+}
+
+// Blank empties some texts in the stored answer about a thing, which it finds by the
+// thing's id and by the time of the transaction that made both.
+func Blank(ctx context.Context, tx *sqlx.Tx, createdAt time.Time, id string, fields ...string) error {
+	// As text, since PostgreSQL cannot take every JSON string apart.
+	_, err := tx.ExecContext(ctx, `
+		UPDATE idempotency_keys SET answer = regexp_replace(answer::text, $3, '"\1":""', 'g')::json
+		WHERE created_at = $1 AND starts_with(answer::text, '{"id":"' || $2::text || '"')`,
+		createdAt, id, `"(`+strings.Join(fields, "|")+`)":"(?:[^"\\]|\\.)*"`)
 	return err
 }
 

@@ -3,6 +3,7 @@ package list
 import (
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -73,22 +74,77 @@ func (e *Envelope) skipArray(decoder *jsontext.Decoder, source *rationed, name s
 // {"phone": …, "vars": {…}}, or a number alone.
 func JSON(array io.Reader) Reader {
 	return func(variables []string) Rows {
-		return yielding(func(yield func(Row) bool) error {
-			decoder := jsontext.NewDecoder(array, jsontext.AllowDuplicateNames(true)) // only to skip a second check
-			if _, err := decoder.ReadToken(); err != nil {
-				return err
-			}
-			values := make([]string, len(variables))
-			for line := 1; decoder.PeekKind() != ']'; line++ {
-				clear(values)
-				row := Row{Line: line, Values: values}
-				if err := readRecipient(decoder, variables, &row); err != nil || !yield(row) {
-					return err
-				}
-			}
-			return nil
+		values := make([]string, len(variables))
+		return eachElement(array, func(decoder *jsontext.Decoder, row *Row) error {
+			clear(values)
+			row.Values = values
+			return readRecipient(decoder, variables, row)
 		})
 	}
+}
+
+// WholeJSON is [JSON] for all that each element says. The members of vars or attributes stand beside
+// its own, those of another object get its name before theirs, and an array's texts are joined by commas.
+func WholeJSON(array io.Reader) Rows {
+	return eachElement(array, func(decoder *jsontext.Decoder, row *Row) error {
+		if decoder.PeekKind() != '{' {
+			return readText(decoder, &row.Phone, row)
+		}
+		readValue := func(name string) error {
+			texts, err := readTexts(decoder, row)
+			row.Names, row.Values = append(row.Names, name), append(row.Values, strings.Join(texts, ","))
+			return err
+		}
+		return eachMember(decoder, func(member string) error {
+			switch {
+			case member == "phone":
+				return readText(decoder, &row.Phone, row)
+			case decoder.PeekKind() == '{':
+				return eachMember(decoder, func(name string) error {
+					if member != "vars" && member != "attributes" {
+						name = member + "_" + name
+					}
+					return readValue(name)
+				})
+			}
+			return readValue(member)
+		})
+	})
+}
+
+func eachElement(array io.Reader, read func(*jsontext.Decoder, *Row) error) Rows {
+	return Yielding(func(yield func(Row) bool) error {
+		decoder := jsontext.NewDecoder(array, jsontext.AllowDuplicateNames(true)) // only to skip a second check
+		if _, err := decoder.ReadToken(); err != nil {
+			return err
+		}
+		var row Row
+		for line := 1; decoder.PeekKind() != ']'; line++ {
+			row = Row{Line: line}
+			if err := read(decoder, &row); err != nil || !yield(row) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// readTexts reads one text, or an array of them.
+func readTexts(decoder *jsontext.Decoder, row *Row) ([]string, error) {
+	if decoder.PeekKind() != '[' {
+		texts := []string{""}
+		return texts, readText(decoder, &texts[0], row)
+	}
+	var texts []string
+	_, err := decoder.ReadToken()
+	for err == nil && decoder.PeekKind() != ']' {
+		texts = append(texts, "")
+		err = readText(decoder, &texts[len(texts)-1], row)
+	}
+	if err == nil {
+		_, err = decoder.ReadToken()
+	}
+	return texts, err
 }
 
 func readRecipient(decoder *jsontext.Decoder, variables []string, row *Row) error {
@@ -115,7 +171,7 @@ func readRecipient(decoder *jsontext.Decoder, variables []string, row *Row) erro
 func readText(decoder *jsontext.Decoder, into *string, row *Row) error {
 	switch decoder.PeekKind() {
 	case '{', '[':
-		row.Problem = "a phone or a variable is an object or an array, not text"
+		row.Problem = &Problem{ReasonMalformedRow, "a phone or a variable is an object or an array, not text"}
 		return decoder.SkipValue()
 	case 'n':
 		return decoder.SkipValue()

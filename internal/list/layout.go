@@ -15,14 +15,16 @@ import (
 
 const sampleRows = 100
 
-// phoneHeaders are in the form that [fold] gives.
+var errNoRows = fault.Invalid.New("no_recipients", "the file has no rows")
+
+// phoneHeaders are in the form that [Fold] gives.
 var phoneHeaders = strings.Fields(`
 	phone phones phonenumber phoneno mobile mobilenumber mobileno mobilephone cell cellphone cellnumber
 	tel telno telephone telephonenumber telefon contactnumber msisdn
 	联系方式 手机 手机号 手机号码 电话 电话号码 联系电话 移动电话 号码 手機 手機號 手機號碼 電話 電話號碼`)
 
-// fold makes two spellings of a header equal.
-func fold(header string) string {
+// Fold makes two spellings of a header equal.
+func Fold(header string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || strings.ContainsRune("_-.:*#", r) {
 			return -1
@@ -54,11 +56,11 @@ type sampled struct {
 
 func findLayout(sample []byte, options FileOptions) (layout, error) {
 	if len(bytes.Trim(sample, " \t\r\n,;")) == 0 {
-		return layout{}, fault.Invalid.New("no_recipients", "the file has no rows")
+		return layout{}, errNoRows
 	}
 	var readings []layout
 	for _, separator := range ",;\t|" {
-		reading := layoutOf(readSample(sample, separator, options), options.PhoneColumn)
+		reading := layoutOf(readSample(newRecordReader(bytes.NewReader(sample), separator).next, options), options.PhoneColumn)
 		reading.separator = separator
 		readings = append(readings, reading)
 	}
@@ -66,10 +68,9 @@ func findLayout(sample []byte, options FileOptions) (layout, error) {
 	return best, best.doubt
 }
 
-func readSample(sample []byte, separator rune, options FileOptions) (records []sampled) {
-	reader := newRecordReader(bytes.NewReader(sample), separator)
+func readSample(read records, options FileOptions) (records []sampled) {
 	for len(records) < sampleRows {
-		next, err := reader.next()
+		next, err := read()
 		if err != nil { // reading the whole file reports it
 			break
 		}
@@ -86,11 +87,11 @@ func readSample(sample []byte, separator rune, options FileOptions) (records []s
 
 func layoutOf(records []sampled, phoneColumn string) layout {
 	if len(records) == 0 {
-		return layout{doubt: fault.Invalid.New("no_recipients", "the file has no rows")}
+		return layout{doubt: errNoRows}
 	}
 	names := phoneHeaders
 	if phoneColumn != "" {
-		names = []string{fold(phoneColumn)}
+		names = []string{Fold(phoneColumn)}
 	}
 	reading, found := byHeader(records, names)
 	if !found {
@@ -176,7 +177,7 @@ func isWord(cell string) bool {
 
 func columnsNamed(header []string, names ...string) (columns []int) {
 	for column, cell := range header {
-		if slices.Contains(names, fold(cell)) {
+		if slices.Contains(names, Fold(cell)) {
 			columns = append(columns, column)
 		}
 	}
@@ -200,7 +201,7 @@ func (l layout) describe() string {
 func (l layout) columnsOf(variables []string) ([]int, error) {
 	columns := make([]int, len(variables))
 	for i, variable := range variables {
-		switch named := columnsNamed(l.header, fold(variable)); len(named) {
+		switch named := columnsNamed(l.header, Fold(variable)); len(named) {
 		case 0:
 			return nil, fault.Invalid.New("missing_column", "the text uses {{%s}}, but there is no column %q; %s", variable, variable, l.describe())
 		case 1:
@@ -210,4 +211,17 @@ func (l layout) columnsOf(variables []string) ([]int, error) {
 		}
 	}
 	return columns, nil
+}
+
+// otherColumns returns all that have a header, but for the numbers.
+func (l layout) otherColumns() (columns []int, names []string, err error) {
+	for column, name := range l.header {
+		if column == l.phone || Fold(name) == "" {
+			continue
+		} else if len(columnsNamed(l.header, Fold(name))) > 1 {
+			return nil, nil, fault.Invalid.New("ambiguous_column", "more than one column is named %.50q", name)
+		}
+		columns, names = append(columns, column), append(names, name)
+	}
+	return columns, names, nil
 }

@@ -12,8 +12,15 @@ import (
 	"github.com/volley/volley/internal/fault"
 )
 
-// maxRowBytes bounds what a parser may hold, whatever it is fed.
-const maxRowBytes = 1 << 20
+const (
+	// MaxRows is the most rows in one list.
+	MaxRows = 5_000_000
+	// maxRowBytes bounds what a parser may hold, whatever it is fed.
+	maxRowBytes = 1 << 20
+)
+
+// ErrTooManyRows refuses a list that is longer than [MaxRows].
+var ErrTooManyRows = fault.TooLarge.New("too_many_rows", "the list has more than %d rows: split it", MaxRows)
 
 // Row is one entry of a list, as it was written.
 type Row struct {
@@ -22,9 +29,20 @@ type Row struct {
 	Phone string
 	// Values has one entry for each variable that was asked for. The next row reuses it.
 	Values []string
-	// Problem, if set, says why the row cannot be trusted.
-	Problem string
+	// Names go with the values when a list is read whole, and not for some variables.
+	Names   []string
+	Problem *Problem
 }
+
+// Problem says why a row has to be left out.
+type Problem struct{ Reason, Detail string }
+
+// The reasons that this package gives.
+const (
+	ReasonMalformedRow    = "malformed_row"
+	ReasonMissingVariable = "missing_variable"
+	ReasonHiddenRow       = "hidden_row"
+)
 
 // Rows yields a list's rows. An error ends them, and refuses the whole list.
 type Rows = iter.Seq2[Row, error]
@@ -51,8 +69,8 @@ func (r *rationed) Read(buffer []byte) (int, error) {
 
 func (r *rationed) nextRow() { r.used = 0 }
 
-// yielding adapts a function that returns its error to [Rows].
-func yielding(read func(yield func(Row) bool) error) Rows {
+// Yielding adapts a function that returns its error to [Rows].
+func Yielding(read func(yield func(Row) bool) error) Rows {
 	return func(yield func(Row, error) bool) {
 		if err := read(func(row Row) bool { return yield(row, nil) }); err != nil {
 			yield(Row{}, err)
@@ -87,7 +105,7 @@ func variableNamed(name string, variables, values []string) int {
 // Lines reads the first cell of each line as its phone, for lists of things other than
 // numbers. It leaves out empty lines and comments.
 func Lines(from io.Reader, encoding string) Rows {
-	return yielding(func(yield func(Row) bool) error {
+	return Yielding(func(yield func(Row) bool) error {
 		text, _, err := decode(from, encoding)
 		if err != nil {
 			return err

@@ -33,7 +33,7 @@ func read(reader list.Reader, variables ...string) (rows []string, lines []int, 
 			phone = number.String()
 		}
 		described := strings.Join(append([]string{phone}, row.Values...), "|")
-		if row.Problem != "" {
+		if row.Problem != nil {
 			described = "problem"
 		}
 		rows, lines = append(rows, described), append(lines, row.Line)
@@ -43,7 +43,7 @@ func read(reader list.Reader, variables ...string) (rows []string, lines []int, 
 
 func file(text string, options list.FileOptions) list.Reader {
 	options.Numbers = numbers
-	return list.File(strings.NewReader(text), options)
+	return list.File{Content: strings.NewReader(text), FileOptions: options}.Rows
 }
 
 func sample(t *testing.T, name string) string {
@@ -130,7 +130,8 @@ func TestRefusedFiles(t *testing.T) {
 		{"name,order,to\nA,13800138001,1.38E+10\n", "phone_column_unclear", "more than one"},
 		{long + "13800138001," + strings.Repeat("x", 2<<20), "row_too_long", "1 MB"},
 		{strings.Repeat("x", 2<<20), "row_too_long", "first line"},
-		{"PK\x03\x04", "unsupported_file", "CSV"},
+		{"PK\x03\x04", "invalid_workbook", "CSV"},
+		{"\xD0\xCF\x11\xE0", "unsupported_file", ".xlsx"},
 		{"\n,\n", "no_recipients", "no rows"},
 	} {
 		_, _, err := read(file(test.text, list.FileOptions{}), "name")

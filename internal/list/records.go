@@ -16,6 +16,21 @@ type record struct {
 	// cells are trimmed of space, and of the empty ones at the end, which width counts.
 	cells []string
 	width int
+	// overfull is for a line of text with more cells than its header, and hidden for a workbook's row.
+	overfull, hidden bool
+}
+
+// records returns the next record, and io.EOF at the end.
+type records func() (record, error)
+
+func newRecord(line int, cells []string) record {
+	r := record{line: line, width: len(cells)}
+	for i := range cells {
+		if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
+			r.cells = cells[:i+1]
+		}
+	}
+	return r
 }
 
 func (r record) cell(column int) string {
@@ -42,7 +57,6 @@ func newRecordReader(text io.Reader, separator rune) *recordReader {
 	return r
 }
 
-// next returns io.EOF at the end.
 func (r *recordReader) next() (rec record, err error) {
 	for len(rec.cells) == 0 {
 		start := r.csv.InputOffset()
@@ -61,12 +75,7 @@ func (r *recordReader) next() (rec record, err error) {
 			rec.line, _ = r.csv.FieldPos(0)
 		}
 
-		rec.width = len(cells)
-		for i := range cells {
-			if cells[i] = strings.TrimSpace(cells[i]); cells[i] != "" {
-				rec.cells = cells[:i+1]
-			}
-		}
+		rec = newRecord(rec.line, cells)
 	}
 	return rec, nil
 }

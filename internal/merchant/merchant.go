@@ -33,18 +33,20 @@ type Settings struct {
 type Merchant struct {
 	ID uuid.UUID `json:"id" db:"id"`
 	Settings
-	CreatedAt time.Time `json:"created_at" db:"created_at"`
+	TestPhones pq.StringArray `json:"test_phones" db:"test_phones" doc:"Its own numbers, for test sends"`
+	CreatedAt  time.Time      `json:"created_at" db:"created_at"`
 }
 
-const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, created_at FROM merchants WHERE `
+const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, test_phones, created_at FROM merchants WHERE `
 
 // Changes holds the settings to change. The rest stay, or get their defaults.
 type Changes struct {
-	Name       *string `json:"name,omitempty" maxLength:"100"`
-	Region     *string `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
-	Timezone   *string `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
-	DailyQuota *int64  `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
-	Signature  *string `json:"signature,omitempty" maxLength:"20"`
+	Name       *string   `json:"name,omitempty" maxLength:"100"`
+	Region     *string   `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
+	Timezone   *string   `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
+	DailyQuota *int64    `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
+	Signature  *string   `json:"signature,omitempty" maxLength:"20"`
+	TestPhones *[]string `json:"test_phones,omitempty" maxItems:"10" doc:"Its own numbers, for test sends"`
 }
 
 func assign[T any](to, from *T) {
@@ -53,31 +55,48 @@ func assign[T any](to, from *T) {
 	}
 }
 
-func (s *Settings) apply(changes Changes) error {
-	assign(&s.Name, changes.Name)
-	assign(&s.Region, changes.Region)
-	assign(&s.Timezone, changes.Timezone)
-	assign(&s.DailyQuota, changes.DailyQuota)
-	assign(&s.Signature, changes.Signature)
+func (m *Merchant) apply(changes Changes) error {
+	assign(&m.Name, changes.Name)
+	assign(&m.Region, changes.Region)
+	assign(&m.Timezone, changes.Timezone)
+	assign(&m.DailyQuota, changes.DailyQuota)
+	assign(&m.Signature, changes.Signature)
 
-	s.Name, s.Signature = strings.TrimSpace(s.Name), strings.Trim(s.Signature, " 【】")
-	if s.Name == "" || strings.ContainsFunc(s.Name+s.Signature, unicode.IsControl) {
+	m.Name, m.Signature = strings.TrimSpace(m.Name), strings.Trim(m.Signature, " 【】")
+	if m.Name == "" || strings.ContainsFunc(m.Name+m.Signature, unicode.IsControl) {
 		return fault.Invalid.New("invalid_name", "a merchant needs a name, and neither it nor the signature may hold a control character")
 	}
-	parser, err := sms.NewParser(s.Region)
+	parser, err := sms.NewParser(m.Region)
 	if err != nil {
 		return fault.Invalid.New("invalid_region", "%v", err)
 	}
-	s.Region = parser.Region()
-	if _, err := time.LoadLocation(s.Timezone); err != nil || s.Timezone == "" || s.Timezone == "Local" {
-		return fault.Invalid.New("invalid_timezone", "unknown time zone %q: use an IANA name such as Asia/Shanghai", s.Timezone)
+	m.Region = parser.Region()
+	if changes.TestPhones != nil {
+		m.TestPhones = pq.StringArray{}
+		for i, typed := range *changes.TestPhones {
+			number, err := parser.Parse(typed)
+			if err != nil {
+				return fault.Invalid.New("invalid_number", "test phone %d: %v", i+1, err)
+			}
+			m.TestPhones = append(m.TestPhones, number.String())
+		}
 	}
-	return nil
+	_, err = ParseZone(m.Timezone)
+	return err
+}
+
+// ParseZone reads an IANA name.
+func ParseZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "" || name == "Local" {
+		return nil, fault.Invalid.New("invalid_timezone", "unknown time zone %q: use an IANA name such as Asia/Shanghai", name)
+	}
+	return zone, nil
 }
 
 // Create adds a merchant.
 func Create(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merchant, error) {
-	m := Merchant{ID: uuid.Must(uuid.NewV7()), Settings: Settings{Region: "CN", Timezone: "UTC", DailyQuota: 1_000_000}}
+	m := Merchant{ID: uuid.Must(uuid.NewV7()), TestPhones: pq.StringArray{}, Settings: Settings{Region: "CN", Timezone: "UTC", DailyQuota: 1_000_000}}
 	return m.save(ctx, tx, changes)
 }
 
@@ -100,10 +119,10 @@ func (m Merchant) save(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merch
 	}
 	// The database counts the merchant's days, so it has to know the zone too.
 	err = tx.GetContext(ctx, &m.CreatedAt, `
-		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version)
-		SELECT $1, $2, $3, $4::text, $5, $6, $7 WHERE now() AT TIME ZONE $4::text IS NOT NULL
-		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7
-		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version)
+		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version, test_phones)
+		SELECT $1, $2, $3, $4::text, $5, $6, $7, $8 WHERE now() AT TIME ZONE $4::text IS NOT NULL
+		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7, test_phones = $8
+		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version, m.TestPhones)
 	if pq.As(err, pqerror.InvalidParameterValue) != nil {
 		return Merchant{}, fault.Invalid.New("invalid_timezone", "PostgreSQL does not know the time zone %q", m.Timezone)
 	}
@@ -144,4 +163,13 @@ func List(ctx context.Context, db sqlx.QueryerContext, after uuid.UUID, limit in
 func ChangedSince(ctx context.Context, db sqlx.QueryerContext, version int64) (ids []uuid.UUID, err error) {
 	err = sqlx.SelectContext(ctx, db, &ids, `SELECT id FROM merchants WHERE version > $1`, version)
 	return ids, err
+}
+
+// Zone returns the merchant's time zone.
+func (s Settings) Zone() *time.Location {
+	zone, err := time.LoadLocation(s.Timezone)
+	if err != nil { // it was checked when it was stored
+		return time.UTC
+	}
+	return zone
 }

@@ -23,7 +23,11 @@ type Sending struct {
 }
 
 // SendingOf describes a batch's messages.
+// A test send counts as a notification, or the fourth draft of an offer would be capped.
 func SendingOf(h *batch.Header) Sending {
+	if h.Test {
+		return Sending{Category: string(batch.Notification), Sandbox: h.OnSandbox()}
+	}
 	return Sending{Category: string(h.Category), Urgent: h.Urgent(), Sandbox: h.OnSandbox()}
 }
 

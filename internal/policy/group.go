@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -36,7 +37,7 @@ type GroupVerdict struct {
 // AdmitGroup charges as many of a merchant's messages as the rules allow. Its error is ctx's.
 func (p *Policy) AdmitGroup(ctx context.Context, merchantID uuid.UUID, sending Sending, messages []Message) (GroupVerdict, error) {
 	call := Call{MerchantID: merchantID, Sending: sending, Parts: 1}
-	rules := slices.DeleteFunc(call.rules(p.rules.Get()), func(r *rule.Rule) bool { return r.Dimension == rule.ByIP })
+	rules := p.groupRules(&call)
 	if len(rules) == 0 {
 		return GroupVerdict{GroupDecision: limit.GroupDecision{Decided: len(messages), Full: -1}}, nil
 	}
@@ -69,6 +70,15 @@ func (p *Policy) AdmitGroup(ctx context.Context, merchantID uuid.UUID, sending S
 		}
 	}
 	return verdict, nil
+}
+
+func (p *Policy) groupRules(call *Call) []*rule.Rule {
+	return slices.DeleteFunc(call.rules(p.rules.Get()), func(r *rule.Rule) bool { return r.Dimension == rule.ByIP })
+}
+
+// CappedDetail says why a phone's rule has refused a message.
+func CappedDetail(r *rule.Rule) string {
+	return fmt.Sprintf("the rule %s allows a number %d in %s", r.Name, r.Limit, r.Window)
 }
 
 func (p *Policy) decideGroup(ctx context.Context, call *Call, rules []*rule.Rule, items []limit.Item) (verdict GroupVerdict, err error) {

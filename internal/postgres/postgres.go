@@ -107,3 +107,19 @@ var columnNames = reflectx.NewMapperFunc("db", sqlx.NameMapper)
 
 // Wrap lets sqlx use a transaction that was begun without it.
 func Wrap(tx *sql.Tx) *sqlx.Tx { return &sqlx.Tx{Tx: tx, Mapper: columnNames} }
+
+// Int64s makes an array parameter of a type that the driver does not know.
+func Int64s[T ~int64](values []T) pq.Int64Array {
+	array := make(pq.Int64Array, len(values))
+	for i, value := range values {
+		array[i] = int64(value)
+	}
+	return array
+}
+
+// AllowIdling lets a transaction wait longer between statements, as while a workbook is unpacked.
+// It is for one that holds no lock for which sending waits.
+func AllowIdling(ctx context.Context, tx *sqlx.Tx) error {
+	_, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5min'`)
+	return err
+}

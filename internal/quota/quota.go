@@ -14,6 +14,7 @@ import (
 type Status struct {
 	Day           string    `json:"day" db:"day" doc:"In the merchant's time zone"`
 	Limit         int64     `json:"limit" db:"urgent_limit"`
+	BulkLimit     int64     `json:"-" db:"bulk_limit"`
 	Used          int64     `json:"used" db:"used"`
 	Remaining     int64     `json:"remaining" db:"remaining" doc:"For login codes"`
 	BulkRemaining int64     `json:"bulk_remaining" db:"bulk_remaining" doc:"For everything else, which leaves them 5% of the limit"`
@@ -24,7 +25,7 @@ type Status struct {
 // Get returns a merchant's status, on the sandbox or off it.
 func Get(ctx context.Context, db sqlx.QueryerContext, merchantID uuid.UUID, sandbox bool) (status Status, err error) {
 	err = sqlx.GetContext(ctx, db, &status, `
-		SELECT day::text, urgent_limit, used, greatest(urgent_limit - used, 0) AS remaining,
+		SELECT day::text, urgent_limit, bulk_limit, used, greatest(urgent_limit - used, 0) AS remaining,
 			greatest(bulk_limit - used, 0) AS bulk_remaining, resets_at, $2::boolean AS sandbox
 		FROM daily_quotas q, LATERAL (
 			SELECT coalesce(max(parts), 0) AS used FROM daily_usage WHERE merchant_id = $1 AND sandbox = $2 AND day = q.day) today
@@ -38,4 +39,12 @@ func (s Status) Left(urgent bool) int64 {
 		return s.Remaining
 	}
 	return s.BulkRemaining
+}
+
+// Allowed returns what one lane may send in a whole day.
+func (s Status) Allowed(urgent bool) int64 {
+	if urgent {
+		return s.Limit
+	}
+	return s.BulkLimit
 }

@@ -6,13 +6,20 @@ CREATE TABLE channels (
     rate       double precision NOT NULL,
     price      double precision NOT NULL,
     sandbox    boolean NOT NULL,
+    -- In the failover order.
+    position   integer NOT NULL,
     started_at timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE batches (
     id             uuid PRIMARY KEY,
     merchant_id    uuid NOT NULL REFERENCES merchants,
-    state          text NOT NULL CHECK (state IN ('running', 'finished')),
+    state          text NOT NULL CHECK (state IN ('running', 'paused', 'finished', 'cancelled', 'pruned')),
+    paused_by      text NOT NULL DEFAULT '',
+    -- A batch pauses itself only once: after that its merchant has decided.
+    paused_itself  boolean NOT NULL DEFAULT false,
+    -- Spare turns that have left while the batch could not move.
+    resting_turns  integer NOT NULL DEFAULT 0,
     category       text NOT NULL,
     region         text NOT NULL,
     -- Empty until it has been written from the brief.
@@ -28,6 +35,8 @@ CREATE TABLE batches (
     sandbox        boolean,
     -- Single messages that came together, and paid their quotas at the door. They have no fingerprint.
     single         boolean NOT NULL,
+    test           boolean NOT NULL,
+    resend_of      uuid,
     fingerprint    bytea,
     send_at        timestamptz,
     expires_at     timestamptz,
@@ -42,6 +51,8 @@ CREATE TABLE batches (
 
 CREATE INDEX batches_merchant ON batches (merchant_id, id) WHERE NOT single;
 CREATE INDEX batches_listed ON batches (id) WHERE NOT single;
+CREATE INDEX batches_open ON batches (merchant_id) WHERE state = 'running' AND NOT single;
+CREATE INDEX batches_ended ON batches (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX batches_fingerprint ON batches (fingerprint) WHERE fingerprint IS NOT NULL;
 
 -- Up to 1,000 consecutive rows of a list: the unit that a worker holds.
@@ -65,6 +76,8 @@ CREATE TABLE slices (
     -- The job whose run holds the slice, and that run's claim.
     job_id      bigint,
     claim       uuid,
+    -- The recipients have changed since the claim, so its holder may mark no more.
+    stale       boolean NOT NULL DEFAULT false,
     -- Null when nothing is left to do.
     due_at      timestamptz,
     recipients  bytea NOT NULL,
@@ -110,3 +123,34 @@ CREATE TABLE message_carrier_ids (
 );
 
 CREATE INDEX message_carrier_ids_id ON message_carrier_ids (carrier_id);
+
+-- What channels took, by the quarter of an hour, so that any time zone's days add up from it.
+CREATE TABLE usage_totals (
+    quarter       timestamptz NOT NULL,
+    merchant_id   uuid NOT NULL,
+    channel       text NOT NULL,
+    sandbox       boolean NOT NULL,
+    -- Of one part, in billionths.
+    price         bigint NOT NULL,
+    parts         bigint NOT NULL,
+    unknown_parts bigint NOT NULL,
+    sent          bigint NOT NULL,
+    delivered     bigint NOT NULL,
+    undelivered   bigint NOT NULL,
+    failed        bigint NOT NULL,
+    dead          bigint NOT NULL,
+    unknown       bigint NOT NULL,
+    PRIMARY KEY (merchant_id, quarter, channel, sandbox, price)
+) WITH (fillfactor = 80);
+
+CREATE INDEX usage_totals_time ON usage_totals (quarter);
+
+-- Changes to those totals. Workers only append, so that none waits for another's row.
+CREATE TABLE usage_entries (LIKE usage_totals)
+WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
+
+-- At most one row. Without it, nothing is pruned.
+CREATE TABLE retention (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    days     integer NOT NULL CHECK (days > 0)
+);

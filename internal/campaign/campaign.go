@@ -1,0 +1,123 @@
+// Package campaign joins the nouns around a batch before and after it is sent: it
+// turns what a merchant asks for into a request, and previews, tests and exports it.
+package campaign
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/audience"
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
+	"github.com/volley/volley/internal/merchant"
+	"github.com/volley/volley/internal/template"
+	"github.com/volley/volley/sms"
+)
+
+// Spec is what a merchant says about a batch, beside its list.
+type Spec struct {
+	batch.Fields
+	Template string `json:"template,omitempty" doc:"In place of text: a stored template's name"`
+	Audience string `json:"audience,omitempty" doc:"In place of the list: a saved audience's name"`
+}
+
+// Sender is a merchant with the bans in force.
+type Sender struct {
+	merchant.Merchant
+	Banned func(sms.Number) bool
+}
+
+// Parser reads numbers from a region, or else from the merchant's.
+func (s Sender) Parser(region string) (*sms.Parser, error) {
+	return NumberParser(cmp.Or(region, s.Region))
+}
+
+// NumberParser is [sms.NewParser] for a region that a caller has named.
+func NumberParser(region string) (*sms.Parser, error) {
+	parser, err := sms.NewParser(region)
+	if err != nil {
+		return nil, fault.Invalid.New("invalid_region", "%v", err)
+	}
+	return parser, nil
+}
+
+// Request looks up what a spec names. Without an audience, the caller adds the list. An
+// audience is read through db, which for a batch has to be the transaction that stores it.
+func (s Sender) Request(ctx context.Context, db sqlx.QueryerContext, spec Spec) (request batch.Request, err error) {
+	if request, err = s.Resolve(ctx, db, spec); err == nil {
+		request.Sandbox, err = channel.OnSandbox(ctx, db)
+	}
+	return request, err
+}
+
+// Resolve is [Sender.Request] without the look at the channels. For a spec that names nothing it runs no SQL.
+func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) (request batch.Request, err error) {
+	request = batch.Request{Fields: spec.Fields, MerchantID: s.ID, Signature: s.Signature, Banned: s.Banned}
+	if request.Numbers, err = s.Parser(spec.Region); err != nil {
+		return request, err
+	}
+	if spec.Template != "" {
+		if spec.Text != "" || spec.Brief != "" {
+			return request, fault.Invalid.New("invalid_text", "give one of text, template and brief")
+		}
+		stored, err := template.Shelf.Get(ctx, db, s.ID, spec.Template)
+		if err != nil {
+			return request, unknown(err, "template", spec.Template)
+		}
+		request.Text = stored.Content.Text
+	}
+	if spec.Audience != "" {
+		saved, err := audience.Shelf.Get(ctx, db, s.ID, spec.Audience)
+		if err != nil {
+			return request, unknown(err, "audience", spec.Audience)
+		}
+		request.List, request.ListInTx = saved.Content.List(ctx, db, s.ID, spec.Category), true
+	}
+	return request, nil
+}
+
+// unknown tells a bad name in a body from a missing page.
+func unknown(err error, noun, name string) error {
+	if fault.IsMissing(err) {
+		return fault.Invalid.New("unknown_"+noun, "you have no %s named %.100q", noun, name)
+	}
+	return err
+}
+
+// AsTest turns a request into one that sends its first text to the merchant's own numbers, now.
+func (s Sender) AsTest(request batch.Request) (batch.Request, error) {
+	if len(s.TestPhones) == 0 {
+		return request, fault.Invalid.New("no_test_phones", "you have no test numbers: an operator registers them with volley merchant update --test-phones")
+	} else if request.Brief != "" {
+		return request, fault.Invalid.New("invalid_text", "a brief gives another text each time, so a test would show nothing: give the text")
+	}
+	_, rows, err := batch.Rehearse(request)
+	if err != nil {
+		return request, err
+	}
+	for row, err := range rows {
+		if err != nil {
+			return request, err
+		} else if row.Skip != nil {
+			continue
+		}
+		values := append([]string{}, row.Values...)
+		request.Test, request.SendAt, request.ExpiresAt = true, nil, nil
+		request.List = func([]string) list.Rows {
+			return list.Yielding(func(yield func(list.Row) bool) error {
+				for i, phone := range s.TestPhones {
+					if !yield(list.Row{Line: i + 1, Phone: phone, Values: values}) {
+						break
+					}
+				}
+				return nil
+			})
+		}
+		return request, nil
+	}
+	return request, fault.Invalid.New("no_recipients", "every row would be skipped, so there is no text to test: see the preview")
+}

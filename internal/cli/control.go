@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/spf13/cobra"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/campaign"
+	"github.com/volley/volley/internal/httpapi"
+)
+
+func (a *app) controlCommand(verb, short string) *cobra.Command {
+	return command(verb+" ID", short, 1, 1, func(ctx context.Context, args []string) error {
+		b, err := act[batch.Batch](ctx, a.reader(), http.MethodPost, batchPath(args[0])+"/"+verb)
+		if err != nil {
+			return err
+		}
+		return a.showBatch(ctx, a.reader(), b)
+	})
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var output, state, separator string
+	cmd := command("export ID", "Write a batch's rows and their outcomes as CSV", 1, 1, func(ctx context.Context, args []string) error {
+		return a.download(output, func(to io.Writer) error {
+			_, err := call[struct{}](ctx, a.reader(), request{
+				method: http.MethodGet, path: batchPath(args[0]) + "/export", query: url.Values{"state": {state}, "separator": {separator}}, saveTo: to,
+			})
+			return err
+		})
+	})
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the `file` to write (default: standard output)")
+	cmd.Flags().StringVar(&state, "state", "", "only the messages in this state, such as skipped")
+	cmd.Flags().StringVar(&separator, "separator", "comma", "comma, semicolon or tab")
+	return cmd
+}
+
+func (a *app) resendCommand() *cobra.Command {
+	var body httpapi.ResendRequest
+	var wait, dryRun bool
+	cmd := command("resend ID", "Send again to those who did not get it, each once", 1, 1, func(ctx context.Context, args []string) error {
+		c, path := a.client(merchantKey), batchPath(args[0])+"/resend"
+		if dryRun {
+			preview, err := submit[campaign.Preview](ctx, c, http.MethodPost, path+"/preview", body)
+			if err != nil {
+				return err
+			}
+			return a.showPreview(preview)
+		}
+		b, err := submit[batch.Batch](ctx, c, http.MethodPost, path, body)
+		if err != nil {
+			return err
+		} else if wait {
+			return a.follow(ctx, c, b)
+		}
+		return a.showBatch(ctx, c, b)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&body.Text, "text", "", "a new text (default: the old one)")
+	flags.StringVar(&body.Template, "template", "", "in place of --text: a stored template")
+	flags.BoolVar(&body.IncludeUnknown, "include-unknown", false, "also those who may have got it, and so may get it twice")
+	flags.Func("send-at", sendAtUsage, setTime(&body.SendAt))
+	flags.Func("expires-at", expiresAtUsage, setTime(&body.ExpiresAt))
+	flags.BoolVar(&wait, "wait", false, waitUsage)
+	flags.BoolVar(&dryRun, "dry-run", false, dryRunUsage)
+	return cmd
+}
