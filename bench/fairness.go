@@ -54,7 +54,7 @@ func (s *steps) stopTime(smsc *smpptest.Server, b batch.Batch, verb string) floa
 	s.call(http.MethodPost, "/v1/batches/"+b.ID.String()+verb, list{})
 	time.Sleep(3 * time.Second)
 	if log := smsc.Log(); len(log) > 0 {
-		return log[len(log)-1].At.Sub(began).Seconds()
+		return max(log[len(log)-1].At.Sub(began).Seconds(), 0)
 	}
 	return 0
 }
