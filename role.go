@@ -60,6 +60,7 @@ type role struct {
 	Config
 	db      *sqlx.DB
 	roster  *node.Roster
+	lockNodes []redis.UniversalClient
 	closers []func()
 }
 

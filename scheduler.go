@@ -3,15 +3,11 @@ package volley
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
 	"github.com/jmoiron/sqlx"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/housekeeping"
@@ -38,7 +34,7 @@ func RunScheduler(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
-		locker, err := r.openLocker()
+		locker, err := r.openLocker("leader", lock.Config{Lease: leaderLease, MaxHold: -1})
 		if err != nil {
 			return err
 		}
@@ -60,27 +56,6 @@ func RunScheduler(ctx context.Context, config Config) error {
 		jobs.DrainBroker(ctx, r.db.DB, broker, r.Logger)
 		return nil
 	})
-}
-
-func (r *role) openLocker() (*lock.Locker, error) {
-	setting, addresses := "VOLLEY_LOCK_REDIS_URLS", r.LockRedisURLs
-	if len(addresses) == 0 {
-		setting, addresses = "VOLLEY_REDIS_URL", URLs{r.RedisURL}
-	}
-	var nodes []redis.Scripter
-	var hosts []string
-	for _, address := range addresses {
-		client, err := r.openRedis(setting, address)
-		if err != nil {
-			return nil, err
-		}
-		parsed, _ := url.Parse(address) // it has just been opened
-		if slices.Contains(hosts, parsed.Host) {
-			return nil, fmt.Errorf("%s names %s twice: each node has to be a server of its own", setting, parsed.Host)
-		}
-		nodes, hosts = append(nodes, client), append(hosts, parsed.Host)
-	}
-	return lock.New(nodes, lock.Config{Lease: leaderLease, Prefix: "lock:" + r.QueuePrefix + ":"}), nil
 }
 
 // post is a scheduler's part in the fleet, and what it logs on taking it.
@@ -128,7 +103,7 @@ func (s *scheduler) schedule(ctx context.Context) (gocron.Scheduler, error) {
 
 // elect tries for the lock, and if it wins returns only when it has lost it.
 func (s *scheduler) elect(ctx context.Context) {
-	err := s.locker.Do(ctx, "scheduler", func(held context.Context) error {
+	err := s.locker.TryDo(ctx, "scheduler", func(held context.Context) error {
 		s.assume(ctx, leading)
 		<-held.Done()
 		return context.Cause(held)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,8 +15,6 @@ import (
 	"github.com/volley/volley/internal/redisclient"
 	"github.com/volley/volley/limit"
 )
-
-const limiterRun = 1500 * time.Millisecond
 
 // The phone is new at every call. The others are shared by all callers, and their
 // window is so short that it is always at its full size of about 1,000 entries.
@@ -88,44 +84,15 @@ func (b *bench) limiter(ctx context.Context) error {
 		callers, rules int
 		target         float64
 	}{{64, 1, 2}, {64, 4, 4}, {1, 1, 0.9}, {1, 4, 0.9}} {
-		var rates [2][]float64
-		var ratios []float64
-		for run := range b.runs {
-			for side, decide := range sides {
-				rate, err := b.decisionRate(ctx, decide, test.callers, test.rules)
-				if err != nil {
-					return err
-				}
-				rates[side] = append(rates[side], rate)
-			}
-			ratios = append(ratios, rates[1][run]/rates[0][run])
+		c, err := b.compare(func(side int) (float64, error) {
+			return b.callRate(ctx, test.callers, func(phone string) error { return sides[side](ctx, phone, test.rules) })
+		})
+		if err != nil {
+			return err
 		}
-		b.judge(median(ratios) >= test.target, "%d callers, %d limits: %.0f against %.0f, median %.2fx, against a target of %.1fx",
-			test.callers, test.rules, median(rates[1]), median(rates[0]), median(ratios), test.target)
+		b.judge(c.ratio >= test.target, "%d callers, %d limits: %s, against a target of %.1fx", test.callers, test.rules, c, test.target)
 	}
 	return b.frozenRedis(ctx, limiter)
-}
-
-var lastPhone atomic.Int64
-
-func (b *bench) decisionRate(ctx context.Context, decide check, callers, rules int) (float64, error) {
-	if err := b.flushRedis(ctx); err != nil {
-		return 0, err
-	}
-	var group errgroup.Group
-	var over atomic.Bool
-	first, began := lastPhone.Load(), time.Now()
-	time.AfterFunc(limiterRun, func() { over.Store(true) })
-	for range callers {
-		group.Go(func() (err error) {
-			for err == nil && !over.Load() {
-				err = decide(ctx, strconv.FormatInt(8613800000000+lastPhone.Add(1), 10), rules)
-			}
-			return err
-		})
-	}
-	err := group.Wait()
-	return float64(lastPhone.Load()-first) / time.Since(began).Seconds(), err
 }
 
 func (b *bench) frozenRedis(ctx context.Context, limiter *limit.Limiter) error {

@@ -39,6 +39,7 @@ var rows = []row{
 	{"smpp", (*bench).smppJob},
 	{"pace", (*bench).pace},
 	{"limit", (*bench).limiter},
+	{"lock", (*bench).locks},
 	{"bans", (*bench).bans},
 	{"live", (*bench).liveChanges},
 	{"single", (*bench).singleMessages},

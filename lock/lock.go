@@ -1,120 +1,186 @@
-// Package lock is a RedLock: a lock that is held while a majority of
-// independent Redis nodes say so. One node is a normal set-up too.
+// Package lock is a RedLock: a lock that is held while a majority of independent
+// Redis nodes say so. One node is a normal set-up too.
 //
-// It saves effort, and cannot make a result right: a process that is paused
-// for longer than its lease wakes up beside the next holder, and a node that
-// loses its data forgets its vote. Guard what matters in the database as well.
+// A lock is re-entrant through its context, is renewed by a watchdog, and has a
+// fencing token. Calls that are made at the same moment share one trip to each node.
+//
+// It saves effort, and cannot by itself make a result right: a process that is
+// paused for longer than its lease wakes up beside the next holder, and a node that
+// loses its data forgets its vote. Have the store check [Lock.Token], or guard what
+// matters with a unique key.
 package lock
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 var (
-	// ErrHeld means that another has the lock.
+	// ErrHeld means that another has the lock, or was trying for it at the same moment.
 	ErrHeld = errors.New("the lock is held by another")
-	// ErrNoQuorum means that too few nodes answered to tell who has the lock.
+	// ErrNoQuorum means that too few nodes answered in time to tell who has the lock.
 	ErrNoQuorum = errors.New("no quorum of lock nodes")
-	// ErrLost is the cause with which a holder's context ends when its lease could not be renewed.
+	// ErrLost is the cause with which a holder's context ends when the lock is no longer its own.
 	ErrLost = errors.New("the lock was lost")
+	// ErrMaxHold is that cause at [Config.MaxHold]. It wraps [ErrLost].
+	ErrMaxHold = fmt.Errorf("%w: it was held for too long", ErrLost)
 )
 
 // Config tunes a [Locker]. Its zero value works.
 type Config struct {
+	// Namespace keeps the locks of different programs apart. The default is "default".
+	Namespace string
 	// Lease is how long a lock outlives a holder that has died. The default is 10 seconds.
+	// A node has a quarter of it to answer, and at most a second.
 	Lease time.Duration
-	// Prefix starts each key. The default is "lock:".
-	Prefix string
+	// MaxHold ends the renewals for a holder that hangs. The default is 10 minutes; below zero there is none.
+	MaxHold time.Duration
+	// MaxWait makes [Locker.Lock] give up with [ErrHeld]. By default it waits until its context ends.
+	MaxWait time.Duration
+	// Fair serves those who wait in the order in which they came. Give every locker of a name
+	// the same value: an unfair one does not look at the line.
+	Fair bool
+	// Observe, if set, is called at the end of each attempt and each hold. It must not block.
+	Observe func(Event)
+}
+
+// Event is the end of an attempt to lock, or of a hold. Re-entries have none.
+type Event struct {
+	Name string
+	// Hold tells the end of a hold from that of an attempt.
+	Hold bool
+	// Took is how long the attempt or the hold lasted.
+	Took time.Duration
+	// Contended is set for an attempt that found the lock taken.
+	Contended bool
+	// Err is why the attempt failed, or why the lock was lost.
+	Err error
 }
 
 // Locker takes locks. It is safe for concurrent use.
 type Locker struct {
-	nodes  []redis.Scripter
 	config Config
+	prefix string
+	// sending makes every node get this locker's requests in one order, so that they split no vote.
+	sending sync.Mutex
+	nodes   []*node
+	waiters waiters
+	// lastToken is the highest that this locker has proposed or seen.
+	lastToken atomic.Int64
+
+	closed  chan struct{}
+	closing sync.Once
 }
 
-// New returns a locker over independent nodes: no replicas, and no two on one
-// server. Give their clients ContextTimeoutEnabled and MaxRetries -1.
-func New(nodes []redis.Scripter, config Config) *Locker {
+// New returns a locker over independent nodes: no replicas, and no two on one server. Three or
+// five survive the loss of one or two. Give their clients ContextTimeoutEnabled and MaxRetries -1.
+// It panics without a node.
+func New(clients []redis.UniversalClient, config Config) *Locker {
+	if len(clients) == 0 {
+		panic("lock: no nodes")
+	}
 	config.Lease = cmp.Or(config.Lease, 10*time.Second)
-	config.Prefix = cmp.Or(config.Prefix, "lock:")
-	return &Locker{nodes: nodes, config: config}
+	config.MaxHold = cmp.Or(config.MaxHold, 10*time.Minute)
+	if config.Observe == nil {
+		config.Observe = func(Event) {}
+	}
+	l := &Locker{config: config, prefix: "lock:{" + cmp.Or(config.Namespace, "default") + "}:", closed: make(chan struct{})}
+	for place, client := range clients {
+		l.nodes = append(l.nodes, &node{locker: l, place: place, client: client, more: make(chan struct{}, 1)})
+	}
+	return l
 }
 
-// Lock is a held lock. A watchdog renews it until [Lock.Unlock].
-type Lock struct {
-	locker *Locker
-	key    string
-	owner  string
-
-	requests sync.WaitGroup
-
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	stopped chan struct{}
+// Close ends the locker's subscriptions, and waits for the requests that are on their way. Unlock
+// first. It leaves the clients open.
+func (l *Locker) Close() {
+	l.closing.Do(func() { close(l.closed) })
+	for _, n := range l.nodes {
+		n.await()
+	}
 }
 
-// TryLock tries once to take the lock, and fails with [ErrHeld] or
-// [ErrNoQuorum]. The lock is renewed until it is unlocked or ctx ends.
+// TryLock tries once, and fails with [ErrHeld], [ErrNoQuorum] or ctx's error. The lock is renewed
+// until it is unlocked or ctx ends. If ctx comes from a [Lock.Context] of this locker and name,
+// the call enters that lock again, and it is freed at the last unlock.
 func (l *Locker) TryLock(ctx context.Context, name string) (*Lock, error) {
-	lock := &Lock{locker: l, key: l.config.Prefix + name, owner: rand.Text(), stopped: make(chan struct{})}
-	validUntil, err := lock.claim(ctx)
-	if err != nil {
-		lock.release(ctx)
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	lock.ctx, lock.cancel = context.WithCancelCause(ctx)
-	go lock.watch(validUntil)
-	return lock, nil
+	return l.lock(ctx, name, (*hold).tryOnce)
 }
 
-// Do runs work while holding the lock, and releases it even on a panic. It
-// tries once, as [Locker.TryLock] does. work's context ends if the lock is lost.
+// Lock is [Locker.TryLock] that waits while another has the lock. A release wakes it, and it also
+// tries again at random intervals. It does not wait for a quorum.
+func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
+	return l.lock(ctx, name, (*hold).await)
+}
+
+// Do waits for the lock, runs work under the lock's context, and unlocks even on a panic.
 func (l *Locker) Do(ctx context.Context, name string, work func(context.Context) error) error {
-	lock, err := l.TryLock(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer lock.Unlock()
-	return work(lock.Context())
+	lock, err := l.Lock(ctx, name)
+	return lock.run(err, work)
 }
 
-// Context ends when the lock is no longer held: with the cause [ErrLost], before
-// another can take it, if the lease could not be renewed.
+// TryDo is [Locker.Do] that tries once.
+func (l *Locker) TryDo(ctx context.Context, name string, work func(context.Context) error) error {
+	lock, err := l.TryLock(ctx, name)
+	return lock.run(err, work)
+}
+
+func (l *Locker) lock(ctx context.Context, name string, acquire func(*hold, context.Context) error) (*Lock, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if outer, ok := ctx.Value(holdKey{l, name}).(*hold); ok {
+		if lock := outer.enter(ctx); lock != nil {
+			return lock, nil
+		}
+	}
+	h, began := l.newHold(name), time.Now()
+	err := acquire(h, ctx)
+	if err != nil {
+		h.giveBack(release)
+	}
+	l.config.Observe(Event{Name: name, Took: time.Since(began), Contended: h.contended, Err: err})
+	if err != nil {
+		return nil, err
+	}
+	return h.begin(ctx), nil
+}
+
+// Lock is one entry into a held lock.
+type Lock struct {
+	hold     *hold
+	ctx      context.Context
+	leave    func()
+	unlocked atomic.Bool
+}
+
+// Context ends when the lock is no longer held. If it could not be renewed, that is with the cause
+// [ErrLost], and before another can take it. Pass it on to enter the lock again.
 func (l *Lock) Context() context.Context { return l.ctx }
 
-// Unlock frees the lock, unless another has it by now. It may be called again.
+// Token is above that of every earlier holder of the name. A store that refuses a lower token
+// than it has seen is safe from a holder that was paused.
+func (l *Lock) Token() int64 { return l.hold.token }
+
+// Unlock ends this entry. The last one frees the lock, whatever has become of the context, unless
+// another has it by now; it returns when a majority has heard. It may be called again.
 func (l *Lock) Unlock() {
-	l.cancel(nil)
-	<-l.stopped
-	l.release(l.ctx)
+	if !l.unlocked.Swap(true) {
+		l.leave()
+	}
 }
 
-func (l *Lock) watch(validUntil time.Time) {
-	defer close(l.stopped)
-	expiry := time.AfterFunc(time.Until(validUntil), func() { l.cancel(ErrLost) })
-	defer expiry.Stop()
-	renewal := time.NewTicker(l.locker.config.Lease / 4)
-	defer renewal.Stop()
-	for {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-renewal.C:
-		}
-		switch validUntil, err := l.claim(l.ctx); {
-		case err == nil:
-			expiry.Reset(time.Until(validUntil))
-		case errors.Is(err, ErrHeld):
-			l.cancel(fmt.Errorf("%w: %w", ErrLost, err))
-		}
+func (l *Lock) run(lockErr error, work func(context.Context) error) error {
+	if lockErr != nil {
+		return lockErr
 	}
+	defer l.Unlock()
+	return work(l.ctx)
 }

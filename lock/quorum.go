@@ -4,76 +4,132 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
-var (
-	// claimScript both takes and renews, so it is safe to repeat, and a node that
-	// was restarted votes for the holder again.
-	claimScript = redis.NewScript(`
-		local owner = redis.call('GET', KEYS[1])
-		if owner and owner ~= ARGV[1] then return 0 end
-		redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-		return 1`)
-	releaseScript = redis.NewScript(`
-		if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
-		return redis.call('DEL', KEYS[1])`)
-)
+// patience is the least that a try waits for a straggler whose vote would decide it.
+const patience = 50 * time.Millisecond
 
+// vote is one node's answer to one request.
 type vote struct {
-	granted bool
-	err     error
+	node int
+	// value is refused, or for a grant the node's counter if that is not below the proposed token.
+	value int64
+	err   error
 }
 
-// ask runs a script on every node at once. Each node has its time to answer
-// whatever happens to ctx, so that no request is cut off half way.
-func (l *Lock) ask(ctx context.Context, script *redis.Script) <-chan vote {
-	lease := l.locker.config.Lease
-	votes := make(chan vote, len(l.locker.nodes))
-	for _, node := range l.locker.nodes {
-		l.requests.Go(func() {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(lease/4, time.Second))
-			defer cancel()
-			granted, err := script.Run(ctx, node, []string{l.key}, l.owner, lease.Milliseconds()).Bool()
-			votes <- vote{granted, err}
-		})
+const refused = -1
+
+func (l *Locker) quorum() int { return len(l.nodes)/2 + 1 }
+
+// ask sends a request to every node. Each answers, whatever becomes of the caller.
+func (h *hold) ask(ctx context.Context, kind kind, token int64) <-chan vote {
+	l, votes := h.locker, make(chan vote, len(h.locker.nodes))
+	r := &request{kind: kind, hold: h, token: token, ticket: h.ticket, made: time.Now(), votes: votes}
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	for _, n := range l.nodes {
+		if err := ctx.Err(); err != nil { // a renewal must not follow the release
+			votes <- vote{node: n.place, err: err}
+		} else {
+			n.send(r)
+		}
 	}
 	return votes
 }
 
-// claim returns as soon as a majority has granted the lease, with the time
-// until which that is certain.
-func (l *Lock) claim(ctx context.Context) (validUntil time.Time, err error) {
-	lease, nodes := l.locker.config.Lease, len(l.locker.nodes)
-	clockDrift := lease/100 + 2*time.Millisecond
-	validUntil = time.Now().Add(lease - clockDrift)
-
-	votes := l.ask(ctx, claimScript)
-	quorum, granted := nodes/2+1, 0
-	var failures []error
-	for range nodes {
-		switch vote := <-votes; {
-		case vote.err != nil:
-			failures = append(failures, vote.err)
-		case vote.granted:
-			granted++
-		}
-		if granted == quorum && time.Now().Before(validUntil) {
-			return validUntil, nil
-		}
-	}
-	if granted < quorum && nodes-len(failures) >= quorum {
-		return time.Time{}, ErrHeld
-	}
-	return time.Time{}, fmt.Errorf("%w: %w", ErrNoQuorum, errors.Join(append(failures, errors.New("too few answered in time"))...))
+// election is the grants for a request, and the time until which they are certain.
+type election struct {
+	granted    []int
+	highest    int64
+	validUntil time.Time
 }
 
-// release takes back our votes. It lets earlier requests land first, or a late
-// one would leave a key behind.
-func (l *Lock) release(ctx context.Context) {
-	l.requests.Wait()
-	l.ask(ctx, releaseScript)
-	l.requests.Wait()
+// elect returns as soon as the outcome is known.
+func (h *hold) elect(ctx context.Context, kind kind, token int64) (e election, err error) {
+	l, began := h.locker, time.Now()
+	clockDrift := l.config.Lease/100 + 2*time.Millisecond
+	e.validUntil = began.Add(l.config.Lease - clockDrift)
+
+	votes, refusals := h.ask(ctx, kind, token), 0
+	var failures []error
+	var straggler <-chan time.Time
+	for range l.nodes {
+		select {
+		case <-ctx.Done():
+			return e, ctx.Err()
+		case <-straggler:
+			return e, ErrHeld
+		case v := <-votes:
+			switch {
+			case v.err != nil:
+				failures = append(failures, v.err)
+			case v.value == refused:
+				refusals++
+			default:
+				e.granted, e.highest = append(e.granted, v.node), max(e.highest, v.value)
+			}
+		}
+		switch answered := len(e.granted) + refusals; {
+		case len(e.granted) == l.quorum() && time.Now().Before(e.validUntil):
+			return e, nil
+		case len(e.granted) == l.quorum():
+			return e, fmt.Errorf("%w: the grants came after the lease", ErrNoQuorum)
+		case refusals > len(l.nodes)-l.quorum():
+			return e, ErrHeld
+		case len(failures) > len(l.nodes)-l.quorum():
+			return e, fmt.Errorf("%w: %w", ErrNoQuorum, errors.Join(failures...))
+		case answered >= l.quorum() && straggler == nil && kind != renewal:
+			straggler = time.After(max(patience, 2*time.Since(began)))
+		}
+	}
+	return e, ErrHeld
+}
+
+// try proposes the time as its token, which as a rule is above every counter. If not, it takes a
+// second trip to write a higher one to a majority: the next holder's majority overlaps that one.
+func (h *hold) try(ctx context.Context, kind kind) error {
+	h.token = h.locker.propose(time.Now().UnixMicro())
+	e, err := h.elect(ctx, kind, h.token)
+	if h.granted, h.validUntil = e.granted, e.validUntil; err == nil && e.highest > 0 {
+		h.token = h.locker.propose(e.highest + 1)
+		h.validUntil, err = h.renew(ctx)
+	}
+	h.contended = h.contended || errors.Is(err, ErrHeld)
+	return err
+}
+
+func (l *Locker) propose(least int64) int64 {
+	for {
+		last := l.lastToken.Load()
+		if next := max(least, last+1); l.lastToken.CompareAndSwap(last, next) {
+			return next
+		}
+	}
+}
+
+func (h *hold) renew(ctx context.Context) (validUntil time.Time, err error) {
+	e, err := h.elect(ctx, renewal, h.token)
+	return e.validUntil, err
+}
+
+// release returns when a majority has heard, or cannot.
+func (h *hold) release() {
+	votes, heard := h.ask(context.Background(), release, 0), 0
+	for range h.locker.nodes {
+		if v := <-votes; v.err == nil {
+			if heard++; heard == h.locker.quorum() {
+				return
+			}
+		}
+	}
+}
+
+// giveBack undoes a failed try on every node, and waits for those that granted it.
+func (h *hold) giveBack(kind kind) {
+	for votes := h.ask(context.Background(), kind, 0); len(h.granted) > 0; {
+		v := <-votes
+		h.granted = slices.DeleteFunc(h.granted, func(node int) bool { return node == v.node })
+	}
 }

@@ -51,6 +51,15 @@ func (p *Proxy) Mend() {
 	Check(p.t, p.proxy.Start())
 }
 
+// LeadTo is [Proxy.Mend] toward another server.
+func (p *Proxy) LeadTo(serverURL string) {
+	address, err := url.Parse(serverURL)
+	Check(p.t, err)
+	p.Cut()
+	p.proxy.Upstream = address.Host
+	p.Mend()
+}
+
 // FreeAddress returns a loopback address on which nothing listens.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
