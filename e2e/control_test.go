@@ -77,6 +77,9 @@ func TestCancelSkipsTheRestAndRulesOutAReplay(t *testing.T) {
 
 	later := d.send(people(0, 2), "--send-at", time.Now().Add(time.Hour).Format(time.RFC3339))
 	d.wantCounts(d.finish(d.control("cancel", later)), counts{batch.Skipped: 2})
+	if mended := d.control("resend", later, "--text", "Without the typo"); mended.State != batch.Scheduled {
+		t.Errorf("its resend is %s", mended.State)
+	}
 	one := volleyJSON[batch.Message](d, "message", "send", "13800138000", "--category", "notification", "--text", "Hi")
 	d.wantRefusal("single_message", "batch", "cancel", one.BatchID.String())
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"iter"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
@@ -53,7 +55,17 @@ func (f Filter) Check() error {
 	return nil
 }
 
+var (
+	thousands   = regexp.MustCompile(`^-?[1-9]\d{0,2}([, \x{A0}\x{202F}]\d{3})+(\.\d+)?$`)
+	ungroup     = strings.NewReplacer(",", "", " ", "", "\u00a0", "", "\u202f", "")
+)
+
+// numberOf also reads a number as a spreadsheet shows it, such as ¥12,000.50.
 func numberOf(text string) (float64, bool) {
+	text = strings.TrimFunc(text, func(r rune) bool { return unicode.Is(unicode.Sc, r) || unicode.IsSpace(r) || r == '元' })
+	if thousands.MatchString(text) {
+		text = ungroup.Replace(text)
+	}
 	number, err := strconv.ParseFloat(text, 64)
 	return number, err == nil && math.Abs(number) < 1e15 // longer ones, such as ids, would be rounded
 }

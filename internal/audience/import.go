@@ -38,7 +38,7 @@ type Imported struct {
 	Updated int `json:"updated" doc:"Rows for a number that was a contact already, or stood in an earlier row"`
 }
 
-// Store adds the contacts. For a known number it adds the tags, and replaces the attributes and the consent that the row states.
+// Store adds the contacts. For a known number it adds the tags, and replaces the attributes that the row states.
 func (im Import) Store(ctx context.Context, tx *sqlx.Tx) (result Imported, err error) {
 	// Two at once could each wait for the other's rows.
 	var alone bool
@@ -104,6 +104,8 @@ var knownColumns = map[string]column{
 	"consentat": timeColumn, "consentdate": timeColumn, "consenttime": timeColumn, "optindate": timeColumn, "同意时间": timeColumn, "授权时间": timeColumn,
 }
 
+var denials = []string{"no", "n", "false", "0", "none", "n/a", "-", "否", "无", "不同意"}
+
 func splitTags(cell string) []string {
 	return strings.FieldsFunc(cell, func(r rune) bool { return strings.ContainsRune(",;|，；、", r) })
 }
@@ -130,7 +132,9 @@ func (im Import) detailsOf(row list.Row, columns map[string]column) (Details, er
 			details.Attributes[name] = value
 		}
 	}
-	if source != "" {
+	if slices.Contains(denials, tagOf(source)) {
+		return details, fault.Invalid.New(ReasonNoConsent, "consent_source says %q: leave it empty for a contact without consent, or add an opt-out", source)
+	} else if source != "" {
 		details.Consent = &Consent{Source: source}
 	}
 	if at != "" {
@@ -164,7 +168,8 @@ func merge(ctx context.Context, tx *sqlx.Tx, merchantID uuid.UUID, contacts map[
 	if err != nil {
 		return 0, err
 	}
-	// A consent without a time gets this transaction's, which is how the update knows it from a stated one.
+	// A stored consent is evidence, and gives way only to one that states its time. The others get this transaction's.
+	const replacesConsent = `c.consent_at IS NULL OR excluded.consent_at <> now()`
 	err = tx.GetContext(ctx, &added, `
 		WITH merged AS (
 			INSERT INTO contacts AS c (merchant_id, phone, tags, attributes, consent_source, consent_at)
@@ -172,9 +177,8 @@ func merge(ctx context.Context, tx *sqlx.Tx, merchantID uuid.UUID, contacts map[
 			FROM jsonb_to_recordset($2::jsonb) AS r (phone bigint, tags text[], attributes jsonb, source text, at timestamptz)
 			ON CONFLICT (merchant_id, phone) DO UPDATE SET
 				tags = ARRAY(SELECT DISTINCT unnest(c.tags || excluded.tags) ORDER BY 1), attributes = c.attributes || excluded.attributes,
-				consent_source = coalesce(nullif(excluded.consent_source, ''), c.consent_source),
-				consent_at = CASE WHEN excluded.consent_at = now() AND excluded.consent_source = c.consent_source THEN c.consent_at
-					ELSE coalesce(excluded.consent_at, c.consent_at) END,
+				consent_source = CASE WHEN `+replacesConsent+` THEN excluded.consent_source ELSE c.consent_source END,
+				consent_at = CASE WHEN `+replacesConsent+` THEN excluded.consent_at ELSE c.consent_at END,
 				updated_at = now()
 			RETURNING xmax = 0 AS inserted)
 		SELECT count(*) FILTER (WHERE inserted) FROM merged`, merchantID, string(data))

@@ -90,6 +90,8 @@ func (r Request) header() (*Header, error) {
 	switch {
 	case h.Delay() > 366*24*time.Hour:
 		return nil, fault.Invalid.New("invalid_time", "send_at is more than a year away")
+	case h.SendAt != nil && time.Since(*h.SendAt) > 24*time.Hour:
+		return nil, fault.Invalid.New("invalid_time", "send_at is more than a day in the past: to send now, leave it out")
 	case h.ExpiresAt != nil && !h.ExpiresAt.After(start):
 		return nil, fault.Invalid.New("invalid_time", "expires_at must be in the future, and after send_at")
 	case h.ExpiresAt == nil && h.Category == Verification:

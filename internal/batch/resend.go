@@ -56,6 +56,9 @@ func (u *Unreached) Fill(ctx context.Context, db sqlx.QueryerContext, request Re
 	if request.ExpiresAt == nil && u.Expired() {
 		return request, fault.Invalid.New("invalid_time", "the batch has expired: give a new expires_at, if its text still holds")
 	}
+	if request.SendAt == nil && u.Delay() > 0 {
+		request.SendAt = u.SendAt
+	}
 	if u.OnSandbox() { // a rehearsal never turns into the real thing
 		request.Sandbox = u.Sandbox
 	}

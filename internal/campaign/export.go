@@ -28,21 +28,18 @@ type sheetWriter struct {
 	cells     []string
 }
 
-// start writes the header. A column of ours gives way to a variable of the same name.
+// start writes the header.
 func (s Sheet) start(to io.Writer, h *batch.Header, columns ...string) (*sheetWriter, error) {
 	variables := h.Variables
 	if h.Category == batch.Verification {
 		variables = nil
 	}
-	free := func(name, instead string) string {
-		if slices.ContainsFunc(variables, func(variable string) bool { return list.Fold(variable) == list.Fold(name) }) {
-			return instead
-		}
-		return name
+	header := append([]string{"phone"}, variables...)
+	if slices.ContainsFunc(variables, func(variable string) bool { return list.Fold(variable) == "phone" }) {
+		header[0] = "msisdn"
 	}
-	header := append([]string{free("phone", "msisdn")}, variables...)
 	for _, column := range columns {
-		header = append(header, free(column, "message_"+column))
+		header = append(header, list.OutcomeHeader(column, variables))
 	}
 	writer, err := list.NewWriter(to, s.Separator)
 	if err != nil {
@@ -64,7 +61,7 @@ func (w *sheetWriter) row(phone string, values []string, rest ...string) error {
 
 // Export writes a batch's messages, or with a state only those in it.
 func (s Sheet) Export(ctx context.Context, db sqlx.QueryerContext, to io.Writer, h *batch.Header, state batch.State) error {
-	w, err := s.start(to, h, "line", "state", "reason", "detail", "text", "parts", "attempts", "channel", "carrier_ids", "updated_at", "id")
+	w, err := s.start(to, h, list.Outcomes...)
 	if err != nil {
 		return err
 	}

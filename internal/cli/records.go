@@ -71,8 +71,8 @@ func (a *app) retentionCommand() *cobra.Command {
 	})
 	set := command("set (DAYS | off)", "Delete batches so many days after they have ended, starting now", 1, 1, func(ctx context.Context, args []string) error {
 		var r housekeeping.Retention
-		if args[0] != "off" && setNumber(&r.Days)(strings.TrimSuffix(args[0], "d")) != nil {
-			return errors.New("give a number of days, or off")
+		if args[0] != "off" && (setNumber(&r.Days)(strings.TrimSuffix(args[0], "d")) != nil || *r.Days < 1) {
+			return errors.New("give a number of days from 1, or off to keep everything")
 		}
 		return showRetention(submit[housekeeping.Retention](ctx, a.operator(), http.MethodPut, path, r))
 	})

@@ -68,6 +68,8 @@ func (s *sending) run(ctx context.Context, args []string) error {
 	switch {
 	case (file == "") == (*s.fields["audience"] == ""):
 		return errors.New("give either a FILE or --audience")
+	case sameFile(file, s.skippedFile):
+		return errors.New("--skipped would overwrite the list: name another file")
 	case s.dryRun:
 		return s.preview(ctx, c, file)
 	case s.skippedFile != "":
@@ -88,6 +90,12 @@ func (s *sending) run(ctx context.Context, args []string) error {
 		return s.follow(ctx, c, b)
 	}
 	return s.showBatch(ctx, c, b)
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 func (s *sending) preview(ctx context.Context, c client, file string) error {

@@ -91,6 +91,9 @@ func (a *app) download(filename string, fetch func(to io.Writer) error) error {
 	if filename == "" || filename == "-" {
 		return fetch(a.out)
 	}
+	if strings.HasPrefix(strings.ToLower(filepath.Ext(filename)), ".xls") {
+		return errors.New("the download is CSV: give its name the ending .csv")
+	}
 	if info, err := os.Stat(filename); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file: name one, or leave the name out and redirect the output", filename)
 	}

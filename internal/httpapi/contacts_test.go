@@ -29,7 +29,8 @@ func TestAnImportMergesAndKeepsTheFirstConsent(t *testing.T) {
 		t.Errorf("got %+v", first)
 	}
 	decode[audience.Imported](a.call(a.shop, "POST /v1/contacts/import",
-		`{"contacts": [{"phone": "13800138001", "tags": ["again"], "attributes": {"city": "Xi'an"}, "consent": {"source": "form"}}]}`), 200)
+		`{"contacts": [{"phone": "13800138001", "tags": ["again"], "attributes": {"city": "Xi'an"}, "consent": {"source": "till"}}]}`), 200)
+	decode[audience.Imported](a.importContacts("file", "phone,line,state,reason,detail\n'+8613800138001,2,sent,,"), 200)
 	c := decode[audience.Contact](a.call(a.shop, "GET /v1/contacts/+8613800138001", ""), 200)
 	if got := fmt.Sprint(c.Tags, c.Attributes, " ", c.Consent.Source, c.Consent.At.Format(" 2006-01-02")); got != "[again gold members new vip] map[city:Xi'an first_name:Wei] form 2024-02-13" {
 		t.Errorf("got %s", got)
@@ -59,8 +60,9 @@ func TestFilters(t *testing.T) {
 	decode[audience.Imported](a.importContacts("file", `phone,tags,points,City,consent_source,consent_at
 13800138001,"vip,staff",900,Shanghai,form,2024-01-01
 13800138002,vip,1000,shanghai,till,2025-01-01
-13800138003,,10000,Beijing,,
+13800138003,,"¥10,000.50",Beijing,,
 13800138004,new,,,,
+13800138005,vip,,,No,
 `), 200)
 	decode[httpapi.Audience](a.call(a.shop, "POST /v1/audiences", `{"name": "会员"}`), 201)
 	where := func(attribute, op, value string) string {

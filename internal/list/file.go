@@ -33,6 +33,8 @@ type FileOptions struct {
 	Sheet, PhoneColumn string
 	// Numbers recognises the column of numbers when no header names it.
 	Numbers *sms.Parser
+
+	exactDates bool
 }
 
 // Size returns what a file unpacks to, as far as it says.
@@ -77,8 +79,11 @@ func (f File) Rows(variables []string) Rows {
 	})
 }
 
-// Whole reads every column that has a header.
-func (f File) Whole() Rows { return f.read(layout.otherColumns) }
+// Whole reads every column that has a header. A workbook's dates read as 2030-01-31, however they are shown.
+func (f File) Whole() Rows {
+	f.exactDates = true
+	return f.read(layout.otherColumns)
+}
 
 func (f File) read(choose func(layout) (columns []int, names []string, err error)) Rows {
 	return Yielding(func(yield func(Row) bool) error {

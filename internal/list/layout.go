@@ -213,10 +213,11 @@ func (l layout) columnsOf(variables []string) ([]int, error) {
 	return columns, nil
 }
 
-// otherColumns returns all that have a header, but for the numbers.
+// otherColumns returns all that have a header, but for the numbers and for what an export has added.
 func (l layout) otherColumns() (columns []int, names []string, err error) {
+	isExport := len(columnsNamed(l.header, "line", "reason", "detail")) == 3
 	for column, name := range l.header {
-		if column == l.phone || Fold(name) == "" {
+		if column == l.phone || Fold(name) == "" || isExport && l.isOutcome(name) {
 			continue
 		} else if len(columnsNamed(l.header, Fold(name))) > 1 {
 			return nil, nil, fault.Invalid.New("ambiguous_column", "more than one column is named %.50q", name)
@@ -224,4 +225,10 @@ func (l layout) otherColumns() (columns []int, names []string, err error) {
 		columns, names = append(columns, column), append(names, name)
 	}
 	return columns, names, nil
+}
+
+// isOutcome is the reverse of [OutcomeHeader].
+func (l layout) isOutcome(name string) bool {
+	own, prefixed := strings.CutPrefix(name, outcomePrefix)
+	return slices.Contains(Outcomes, own) && (prefixed || !slices.Contains(l.header, outcomePrefix+name))
 }

@@ -1,6 +1,7 @@
 package list
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +39,7 @@ func openWorkbook(content Content, options FileOptions) (t table, err error) {
 	if err != nil {
 		return t, damaged(err)
 	}
-	w.showEveryDigit()
+	w.adjustFormats(options)
 
 	sheet, l, err := w.chooseSheet(options)
 	if err != nil {
@@ -64,26 +65,47 @@ func (w *workbook) close() {
 	_ = os.RemoveAll(w.dir)
 }
 
-var roundingFormat = regexp.MustCompile(`(?i)general|0e\+0`)
+// Built-in formats, by their numbers.
+const noFormat, dateFormat, dateTimeFormat = -1, 14, 22
 
-// showEveryDigit takes away the formats that would show a long number as 8.6138E+12. Others
-// stay, so that a price or a date reads as it does on screen.
-func (w *workbook) showEveryDigit() {
+var (
+	roundingCode = regexp.MustCompile(`(?i)^general$|0e\+0`)
+	literalsOf   = regexp.MustCompile(`"[^"]*"|\[[^\]]*\]|\\.`)
+)
+
+// adjustFormats takes away the formats that would show a long number as 8.6138E+12. Others stay, so that
+// a price or a date reads as it does on screen, unless the dates are wanted as data.
+func (w *workbook) adjustFormats(options FileOptions) {
 	styles := w.file.Styles
 	if styles == nil || styles.CellXfs == nil {
 		return
 	}
-	rounding := []int{0, 11, 48, 49} // General, the two scientific ones, and Text
+	instead := map[int]int{0: noFormat, 11: noFormat, 48: noFormat, 49: noFormat} // General, the two scientific ones, and Text
+	if options.exactDates {
+		for _, id := range []int{15, 16, 17, 27, 28, 29, 30, 31, 36, 50, 51, 52, 53, 54, 57, 58} {
+			instead[id] = dateFormat
+		}
+	}
 	if styles.NumFmts != nil {
 		for _, format := range styles.NumFmts.NumFmt {
-			if format != nil && roundingFormat.MatchString(format.FormatCode) {
-				rounding = append(rounding, format.NumFmtID)
+			if !roundingCode.MatchString(format.FormatCode) { // excelize drops what stands beside General
+				format.FormatCode = strings.ReplaceAll(format.FormatCode, "General", "0.##########")
+			}
+			switch code := strings.ToLower(literalsOf.ReplaceAllString(format.FormatCode, "")); {
+			case roundingCode.MatchString(format.FormatCode):
+				instead[format.NumFmtID] = noFormat
+			case !options.exactDates || !strings.ContainsAny(code, "yd"):
+				delete(instead, format.NumFmtID)
+			case strings.Contains(code, "h"):
+				instead[format.NumFmtID] = dateTimeFormat
+			default:
+				instead[format.NumFmtID] = dateFormat
 			}
 		}
 	}
 	for i, style := range styles.CellXfs.Xf {
-		if style.NumFmtID == nil || slices.Contains(rounding, *style.NumFmtID) {
-			styles.CellXfs.Xf[i].NumFmtID = new(-1)
+		if other, found := instead[*cmp.Or(style.NumFmtID, new(0))]; found {
+			styles.CellXfs.Xf[i].NumFmtID = &other
 		}
 	}
 }
@@ -93,7 +115,7 @@ func (w *workbook) chooseSheet(options FileOptions) (string, layout, error) {
 	layouts := map[string]layout{}
 	for _, name := range w.file.GetSheetList() {
 		visible, _ := w.file.GetSheetVisible(name)
-		if named := strings.EqualFold(name, options.Sheet); !named && (options.Sheet != "" || !visible) {
+		if named := strings.EqualFold(strings.TrimSpace(name), strings.TrimSpace(options.Sheet)); !named && (options.Sheet != "" || !visible) {
 			continue
 		}
 		next, err := w.records(name)

@@ -129,3 +129,18 @@ func TestADamagedOrBloatedWorkbookIsRefusedWhole(t *testing.T) {
 		wantFault(t, err, test.code, test.words)
 	}
 }
+
+func TestDatesReadAsShownInATextAndExactlyAsData(t *testing.T) {
+	f := members(t)
+	for cell, code := range map[string]string{"D4": `m"月"d"日"`, "C4": `General"元"`, "C5": `General"元"`} {
+		style, err := f.NewStyle(&excelize.Style{CustomNumFmt: &code})
+		testenv.Check(t, err)
+		testenv.Check(t, f.SetCellStyle("Sheet1", cell, cell, style))
+	}
+	workbook := list.File{Content: strings.NewReader(saved(t, f)), FileOptions: list.FileOptions{Numbers: numbers}}
+	shown, _, _ := read(workbook.Rows, "until")
+	data, _, err := read(func([]string) list.Rows { return workbook.Whole() })
+	if err != nil || shown[0] != "+8613800138001|1月31日" || !strings.HasSuffix(data[0], "|9.5元|2027-01-31") || !strings.Contains(data[1], "|1200元|") {
+		t.Errorf("got %q and %q, %v", shown, data, err)
+	}
+}

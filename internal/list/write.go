@@ -8,6 +8,19 @@ import (
 	"unicode/utf8"
 )
 
+// Outcomes are the columns that an export adds to a list's own.
+var Outcomes = []string{"line", "state", "reason", "detail", "text", "parts", "attempts", "channel", "carrier_ids", "updated_at", "id"}
+
+const outcomePrefix = "message_"
+
+// OutcomeHeader returns the header of one of those, which gives way to a variable of the same name.
+func OutcomeHeader(outcome string, variables []string) string {
+	if len(columnsNamed(variables, Fold(outcome))) > 0 {
+		return outcomePrefix + outcome
+	}
+	return outcome
+}
+
 // Writer writes CSV that a spreadsheet shows as it is, and that [File] reads back.
 type Writer struct{ csv *csv.Writer }
 
