@@ -20,9 +20,13 @@ func RunAPI(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
+		locker, err := r.openLocker("coupon", httpapi.CouponLocks)
+		if err != nil {
+			return err
+		}
 		mux := r.probes() // outside the API, and so outside its limits
 		mux.Handle("/", httpapi.New(httpapi.Config{
-			DB: r.db, Policy: limits, Directory: accounts, Roster: r.roster, Logger: r.Logger,
+			DB: r.db, Policy: limits, Directory: accounts, Roster: r.roster, Locker: locker, Logger: r.Logger,
 			TrustedProxies: r.TrustedProxies, NodeRate: r.NodeRate, RuleApproval: r.RuleApproval,
 		}))
 		server, err := r.serve("VOLLEY_LISTEN", r.Listen, mux)

@@ -58,10 +58,10 @@ func UntilSignal() context.Context {
 // role is what the three have in common: a database, a log, and things to close.
 type role struct {
 	Config
-	db      *sqlx.DB
-	roster  *node.Roster
+	db        *sqlx.DB
+	roster    *node.Roster
 	lockNodes []redis.UniversalClient
-	closers []func()
+	closers   []func()
 }
 
 // runRole runs body between the start and the end that all roles share.

@@ -13,6 +13,7 @@ import (
 	"github.com/volley/volley/internal/housekeeping"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/node"
+	"github.com/volley/volley/internal/schedule"
 	"github.com/volley/volley/internal/usage"
 	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/lock"
@@ -23,11 +24,12 @@ import (
 const (
 	leaderLease      = 3 * time.Second
 	electionInterval = 400 * time.Millisecond
+	fireInterval     = 250 * time.Millisecond
 	sweepInterval    = 2 * time.Second
 )
 
 // RunScheduler runs until ctx ends. Of all that run, the one with the lock
-// publishes the outbox and sweeps up after failures, and the others stand by.
+// publishes the outbox and sweeps up after failures, and the others stand by. All fire the schedules.
 func RunScheduler(ctx context.Context, config Config) error {
 	return runRole(ctx, node.Scheduler, config, func(r *role) error {
 		broker, err := r.openBroker()
@@ -38,13 +40,18 @@ func RunScheduler(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
+		firer := &schedule.Firer{DB: r.db, Logger: r.Logger}
+		if firer.Locker, err = r.openLocker("schedule", lock.Config{Lease: leaderLease}); err != nil {
+			return err
+		}
+		r.closers = append(r.closers, firer.Wait)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		s := &scheduler{role: r, locker: locker, relay: outbox.NewRelay(r.db.DB, broker, outbox.RelayConfig{
+		s := &scheduler{role: r, locker: locker, firer: firer, relay: outbox.NewRelay(r.db.DB, broker, outbox.RelayConfig{
 			PerShare: batch.MaxTurns, Capacity: func() int { return batch.WorkerTurns * max(r.roster.Count(node.Worker), 1) },
 			Wake: outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
 		})}
-		cron, err := s.schedule(ctx)
+		cron, err := s.arrange(ctx)
 		if err != nil {
 			return err
 		}
@@ -71,6 +78,7 @@ const (
 type scheduler struct {
 	*role
 	locker *lock.Locker
+	firer  *schedule.Firer
 	relay  *outbox.Relay
 
 	mu        sync.Mutex
@@ -78,7 +86,7 @@ type scheduler struct {
 	stopRelay func() // nil while standing by
 }
 
-func (s *scheduler) schedule(ctx context.Context) (gocron.Scheduler, error) {
+func (s *scheduler) arrange(ctx context.Context) (gocron.Scheduler, error) {
 	cron, err := gocron.NewScheduler(gocron.WithGlobalJobOptions(
 		gocron.WithSingletonMode(gocron.LimitModeReschedule), gocron.WithStartAt(gocron.WithStartImmediately())))
 	if err != nil {
@@ -89,6 +97,7 @@ func (s *scheduler) schedule(ctx context.Context) (gocron.Scheduler, error) {
 		err = errors.Join(err, jobErr)
 	}
 	every(electionInterval, func() { s.elect(ctx) })
+	every(fireInterval, func() { _ = s.firer.Tick(ctx) }) // the sweeps report a database that is down
 	// Apart, so that a broker that hangs does not hold up the sweep after a worker.
 	every(sweepInterval, s.duty(ctx, "sweep the outbox", s.relay.Sweep))
 	every(sweepInterval, s.duty(ctx, "sweep the slices", s.sweepSlices))

@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 	"runtime"
@@ -40,12 +41,16 @@ var rows = []row{
 	{"pace", (*bench).pace},
 	{"limit", (*bench).limiter},
 	{"lock", (*bench).locks},
+	{"claim", (*bench).claims},
 	{"bans", (*bench).bans},
 	{"live", (*bench).liveChanges},
 	{"single", (*bench).singleMessages},
 }
 
 func main() {
+	if setting := os.Getenv(peerSetting); setting != "" {
+		log.Fatal(servePeer(setting))
+	}
 	b := &bench{}
 	flag.StringVar(&b.bin, "bin", "../bin", "the folder of Volley's programs")
 	flag.IntVar(&b.runs, "runs", 5, "runs of each side, alternating")

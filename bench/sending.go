@@ -21,9 +21,10 @@ const (
 
 // list is the body of a POST /v1/batches.
 type list struct {
-	contentType string
-	body        []byte
-	size        int
+	contentType    string
+	body           []byte
+	size           int
+	idempotencyKey string
 }
 
 // eachRecipient makes distinct mobile numbers in random order, new at every run.
@@ -44,7 +45,7 @@ func jsonList(size int) list {
 	eachRecipient(size, func(phone int, name string, order int) {
 		body = fmt.Appendf(body, `{"phone":"%d","vars":{"name":%q,"order":"%d"}},`, phone, name, order)
 	})
-	return list{"application/json", append(body[:len(body)-1], "]}"...), size}
+	return list{body: append(body[:len(body)-1], "]}"...), size: size}
 }
 
 func fileList(size int, write func(file io.Writer)) list {
@@ -56,7 +57,7 @@ func fileList(size int, write func(file io.Writer)) list {
 	file, _ := form.CreateFormFile("file", "list")
 	write(file)
 	_ = form.Close()
-	return list{form.FormDataContentType(), body.Bytes(), size}
+	return list{contentType: form.FormDataContentType(), body: body.Bytes(), size: size}
 }
 
 func csvList(size int) list {

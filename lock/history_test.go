@@ -35,8 +35,8 @@ const (
 
 // tenure is one hold, on the machine's monotonic clock, which all processes share.
 type tenure struct {
-	Name                           string
-	Token                          int64
+	Name                          string
+	Token                         int64
 	Asked, Got, Leaving, Unlocked int64
 }
 

@@ -25,7 +25,9 @@ type nodes struct {
 	sound, faulty *lock.Locker
 }
 
-func newNodes(t *testing.T, lease time.Duration) *nodes { return nodesWith(t, lock.Config{Lease: lease}) }
+func newNodes(t *testing.T, lease time.Duration) *nodes {
+	return nodesWith(t, lock.Config{Lease: lease})
+}
 
 func nodesWith(t *testing.T, config lock.Config) *nodes {
 	t.Parallel()

@@ -56,8 +56,8 @@ func (f Filter) Check() error {
 }
 
 var (
-	thousands   = regexp.MustCompile(`^-?[1-9]\d{0,2}([, \x{A0}\x{202F}]\d{3})+(\.\d+)?$`)
-	ungroup     = strings.NewReplacer(",", "", " ", "", "\u00a0", "", "\u202f", "")
+	thousands = regexp.MustCompile(`^-?[1-9]\d{0,2}([, \x{A0}\x{202F}]\d{3})+(\.\d+)?$`)
+	ungroup   = strings.NewReplacer(",", "", " ", "", "\u00a0", "", "\u202f", "")
 )
 
 // numberOf also reads a number as a spreadsheet shows it, such as ¥12,000.50.

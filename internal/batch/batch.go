@@ -58,6 +58,7 @@ type Batch struct {
 	Region     string        `json:"region"`
 	Text       string        `json:"text" doc:"Empty until it has been written from the brief"`
 	Brief      string        `json:"brief,omitempty"`
+	CouponID   *uuid.UUID    `json:"coupon,omitempty"`
 	Total      int           `json:"total"`
 	Counts     map[State]int `json:"counts" doc:"A number for every message state. They add up to the total."`
 	Waiting    *Waiting      `json:"waiting"`
@@ -89,6 +90,7 @@ type Header struct {
 	Single        bool           `db:"single"`
 	Test          bool           `db:"test"`
 	ResendOf      *uuid.UUID     `db:"resend_of"`
+	CouponID      *uuid.UUID     `db:"coupon_id"`
 	SendAt        *time.Time     `db:"send_at"`
 	ExpiresAt     *time.Time     `db:"expires_at"`
 	WaitingReason string         `db:"waiting_reason"`
@@ -100,13 +102,16 @@ type Header struct {
 }
 
 const headerColumns = `id, merchant_id, state, paused_by, paused_itself, resting_turns, category, region, text, brief, variables, signature,
-	total, sandbox, single, test, resend_of, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
+	total, sandbox, single, test, resend_of, coupon_id, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.
 func (h *Header) Expired() bool { return h.ExpiresAt != nil && !time.Now().Before(*h.ExpiresAt) }
 
 // OnSandbox reports whether the batch is known to reach nobody.
 func (h *Header) OnSandbox() bool { return h.Sandbox != nil && *h.Sandbox }
+
+// IssuesCodes reports whether the batch takes codes from a coupon. A test send has stand-ins.
+func (h *Header) IssuesCodes() bool { return h.CouponID != nil && !h.Test }
 
 // Scope limits what a caller sees. Its zero value sees nothing.
 type Scope struct {
@@ -191,7 +196,7 @@ func (h *Header) view(counts []int64) Batch {
 	b := Batch{
 		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
 		Text: h.Readable(h.Text), Brief: h.Readable(h.Brief), Total: h.Total, Counts: map[State]int{},
-		PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf,
+		PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf, CouponID: h.CouponID,
 		SendAt: h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
 	}
 	for i, state := range States {

@@ -69,10 +69,9 @@ func (h *Held) Commit(ctx context.Context, changes []Change) error {
 	return h.commit(ctx, changes, marking{})
 }
 
-// Mark is the [Held.Commit] before a hand-over, which also takes parts from the merchant's daily
-// quota. After [ErrOverQuota] or [ErrStopped] all is as it was.
-func (h *Held) Mark(ctx context.Context, changes []Change, parts int) error {
-	return h.commit(ctx, changes, marking{set: true, urgent: h.header.Urgent(), parts: parts})
+// Mark is the [Held.Commit] before a hand-over, which also spends. After [ErrOverQuota] or [ErrStopped] all is as it was.
+func (h *Held) Mark(ctx context.Context, changes []Change, spending Spending) error {
+	return h.commit(ctx, changes, marking{set: true, urgent: h.header.Urgent(), Spending: spending})
 }
 
 func (h *Held) commit(ctx context.Context, changes []Change, mark marking) error {

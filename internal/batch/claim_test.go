@@ -97,8 +97,8 @@ func TestASliceHasOneHolder(t *testing.T) {
 func TestAWriteThatIsSentTwiceCountsOnce(t *testing.T) {
 	f := newFixture(t)
 	held := f.claim()
-	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0), marking{set: true, parts: 2})) // its answer is lost
-	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 2))
+	testenv.Check(t, held.write(t.Context(), f.db, held.guard, to(Sending, 0), marking{set: true, Spending: Spending{Parts: 2}})) // its answer is lost
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), Spending{Parts: 2}))
 	if spent := testenv.Count(t, f.db, `SELECT parts FROM daily_usage`); spent != 2 {
 		t.Errorf("%d parts were spent", spent)
 	}
@@ -109,11 +109,11 @@ func TestAMarkThatTheQuotaDoesNotCoverChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.db.MustExec(`UPDATE merchants SET daily_quota = 20`)
 	held := f.claim()
-	if err := held.Mark(t.Context(), to(Sending, 0, 1), 20); !errors.Is(err, ErrOverQuota) {
+	if err := held.Mark(t.Context(), to(Sending, 0, 1), Spending{Parts: 20}); !errors.Is(err, ErrOverQuota) {
 		t.Fatalf("bulk traffic took the part that is kept for login codes: %v", err)
 	}
 	f.wantCounts(Running, map[State]int{Pending: 3})
-	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 19))
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), Spending{Parts: 19}))
 }
 
 func TestAWorkerThatWasGivenUpMarksNoMoreAndSettlesWhatItKnows(t *testing.T) {
@@ -173,11 +173,11 @@ func TestAHolderMarksNothingAfterAPauseOrAnErasure(t *testing.T) {
 	held := f.claim()
 	wantStopped := func() {
 		t.Helper()
-		if err := held.Mark(t.Context(), to(Sending, 1), 1); !errors.Is(err, ErrStopped) {
+		if err := held.Mark(t.Context(), to(Sending, 1), Spending{Parts: 1}); !errors.Is(err, ErrStopped) {
 			t.Fatalf("the mark got %v", err)
 		}
 	}
-	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), 1))
+	testenv.Check(t, held.Mark(t.Context(), to(Sending, 0), Spending{Parts: 1}))
 	f.control((*Header).Pause)
 	wantStopped()
 	testenv.Check(t, held.Commit(t.Context(), to(Sent, 0)))
@@ -187,7 +187,7 @@ func TestAHolderMarksNothingAfterAPauseOrAnErasure(t *testing.T) {
 	testenv.Check(t, f.locked(func(h *Header, tx *sqlx.Tx) error { return h.Erase(t.Context(), tx, MessageID{h.ID, 1}) }))
 	wantStopped()
 	testenv.Check(t, held.Release(t.Context()))
-	if held = f.claim(); held.Recipients[1].Phone != 0 || held.Mark(t.Context(), to(Sending, 2), 1) != nil {
+	if held = f.claim(); held.Recipients[1].Phone != 0 || held.Mark(t.Context(), to(Sending, 2), Spending{Parts: 1}) != nil {
 		t.Errorf("the next holder has %+v", held.Recipients)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/couponcode"
 	"github.com/volley/volley/sms"
 )
 
@@ -139,7 +140,7 @@ func unpackRecipients(data []byte, size int) ([]Recipient, error) {
 	return recipients, u.err()
 }
 
-// sameAs reports whether two statuses differ at most in their carrier ids. The
+// sameAs reports whether two statuses differ at most in their carrier ids and codes. The
 // members of a group mostly do, and then the rest is stored once.
 func (s *Status) sameAs(other *Status) bool {
 	return s.State == other.State && s.Reason == other.Reason && s.Detail == other.Detail && s.Handover == other.Handover &&
@@ -153,6 +154,7 @@ func packChanges(changes []Change) []byte {
 		s := &changes[i].Status
 		p.int(changes[i].Index)
 		p.texts(s.CarrierIDs)
+		p.number(int64(s.Code))
 		repeats := i > 0 && s.sameAs(&changes[i-1].Status)
 		if p.flag(repeats); repeats {
 			continue
@@ -178,7 +180,7 @@ func unpackChanges(data []byte, size int, apply func(Change)) error {
 	u := newUnpacker(data)
 	var status Status
 	for u.more() {
-		index, carrierIDs := u.below(size), u.texts()
+		index, carrierIDs, code := u.below(size), u.texts(), couponcode.Code(u.number())
 		if !u.flag() {
 			status = Status{
 				State: States[u.below(len(States))], Reason: u.text(), Detail: u.text(),
@@ -189,7 +191,7 @@ func unpackChanges(data []byte, size int, apply func(Change)) error {
 				status.NotBefore = time.UnixMilli(notBefore).UTC()
 			}
 		}
-		status.CarrierIDs = carrierIDs
+		status.CarrierIDs, status.Code = carrierIDs, code
 		apply(Change{Index: index, Status: status})
 	}
 	return u.err()

@@ -54,10 +54,10 @@ func TestStoredFormatOne(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 
-	stored, _ = hex.DecodeString("01" + "05" + "010161" + "00" + "06" + "0172" + "0164" + "0163" + "07" + "02" + "09" + "0162" + "04" + "03" + "01" + "02" + "00" + "06" + "00" + "01")
+	stored, _ = hex.DecodeString("01" + "05" + "010161" + "08" + "00" + "06" + "0172" + "0164" + "0163" + "07" + "02" + "09" + "0162" + "04" + "03" + "01" + "02" + "00" + "06" + "00" + "00" + "01")
 	status := Status{State: Dead, Reason: "r", Detail: "d", Handover: Handover{"c", 7, 2, 9}, ResentIn: "b", Attempts: 4, Failures: 3, Charged: true, Taken: 2}
 	first := status
-	first.CarrierIDs = []string{"a"}
+	first.CarrierIDs, first.Code = []string{"a"}, 8
 	if got, err := unpackAll(stored); err != nil || !reflect.DeepEqual(got, []Change{{5, first}, {6, status}}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -86,7 +86,7 @@ func TestComposing(t *testing.T) {
 		{"【店】{{code}}", china, "【店】7"},
 	} {
 		composer, err := (&Header{Text: test.text, Signature: "店", Variables: []string{"name", "code"}}).Composer()
-		if got := composer.Text(Recipient{Phone: test.phone, Values: []string{"O'Neil {{code}}", "7"}}); err != nil || got != test.want {
+		if got := composer.Text(Recipient{Phone: test.phone, Values: []string{"O'Neil {{code}}", "7"}}, 0); err != nil || got != test.want {
 			t.Errorf("%q: got %q, %v", test.text, got, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -26,6 +27,7 @@ type Fields struct {
 	Text      string     `json:"text,omitempty" maxLength:"1600" doc:"The message. {{name}} stands for a variable or a column."`
 	Brief     string     `json:"brief,omitempty" maxLength:"4000" doc:"In place of text: what the AI back end should write, once for the batch"`
 	Region    string     `json:"region,omitempty" doc:"Where numbers without a country code are from. The default is the merchant's."`
+	CouponID  *uuid.UUID `json:"coupon,omitempty" doc:"A coupon's id. Each recipient gets a code of their own, for {{coupon}}."`
 	SendAt    *time.Time `json:"send_at,omitempty"`
 	ExpiresAt *time.Time `json:"expires_at,omitempty" doc:"Nothing is sent after it. For verification the default is 10 minutes on."`
 }
@@ -43,6 +45,8 @@ type Request struct {
 	List        list.Reader
 	// ListInTx says that the list is read through the transaction that stores the batch.
 	ListInTx bool
+	// Now, if set, is the time by a better clock than this node's.
+	Now time.Time
 	// Test marks a test send.
 	Test bool
 
@@ -70,7 +74,10 @@ func (f Fields) template() (template, error) {
 	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
 		return template{}, fault.Invalid.New("invalid_text", "%s must be UTF-8, without NUL", name)
 	}
-	t, err := parseTemplate(text, []string{})
+	t, err := parseTemplate(text, []string{}, f.CouponID)
+	if t.lacksCoupon(f.CouponID) && err == nil {
+		err = errors.New("there is no {{coupon}} for the coupon's code")
+	}
 	if err != nil {
 		return template{}, fault.Invalid.New("invalid_text", "in %s, %v", name, err)
 	}
@@ -81,12 +88,12 @@ func (r Request) header() (*Header, error) {
 	h := &Header{
 		ID: uuid.Must(uuid.NewV7()), MerchantID: r.MerchantID, State: Running, Category: r.Category, Region: r.Numbers.Region(),
 		Text: r.Text, Brief: r.Brief, Signature: r.Signature, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
-		Test: r.Test, ResendOf: r.resendOf,
+		CouponID: r.CouponID, Test: r.Test, ResendOf: r.resendOf,
 	}
 	if !slices.Contains([]Category{Verification, Notification, Marketing}, h.Category) {
 		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
 	}
-	start := time.Now().Add(h.Delay())
+	start := cmp.Or(r.Now, time.Now()).Add(h.Delay())
 	switch {
 	case h.Delay() > 366*24*time.Hour:
 		return nil, fault.Invalid.New("invalid_time", "send_at is more than a year away")
@@ -121,11 +128,11 @@ func (r Request) open() (*Header, template, error) {
 func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
 	err := tx.GetContext(ctx, &h.CreatedAt, `
 		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			single, fingerprint, send_at, expires_at, test, resend_of, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, CASE WHEN $3 = 'finished' THEN now() END)
+			single, fingerprint, send_at, expires_at, test, resend_of, coupon_id, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, CASE WHEN $3 = 'finished' THEN now() END)
 		RETURNING created_at`,
 		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf)
+		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf, h.CouponID)
 	if err != nil {
 		return fmt.Errorf("store the batch: %w", err)
 	}

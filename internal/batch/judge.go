@@ -96,7 +96,7 @@ func (j *judge) decide(row list.Row) Recipient {
 			return skip(ReasonMissingVariable, "no value for {{"+j.header.Variables[i]+"}}")
 		}
 	}
-	j.text = j.composer.appendText(j.text[:0], r)
+	j.text = j.composer.appendText(j.text[:0], r, 0)
 	if j.header.Brief == "" && len(j.text) > MaxText && TooLong(string(j.text)) {
 		return skip(ReasonTooLong, TooLongDetail)
 	}

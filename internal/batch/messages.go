@@ -29,6 +29,7 @@ type Message struct {
 	CarrierIDs []string   `json:"carrier_ids,omitempty"`
 	Cost       float64    `json:"cost" doc:"Of the parts that the carrier is known to have taken"`
 	TriedAt    *time.Time `json:"tried_at,omitempty" doc:"When it was last handed to a channel"`
+	CouponCode string     `json:"coupon_code,omitempty" doc:"Its own, from its first hand-over until it is certain never to go"`
 	ResentIn   string     `json:"resent_in,omitempty" doc:"The batch that sends it again"`
 	RetryAt    *time.Time `json:"retry_at,omitempty"`
 	UpdatedAt  time.Time  `json:"updated_at"`
@@ -82,6 +83,9 @@ func (v *viewer) view(index int) Message {
 	if v.header.Category != Verification {
 		m.Values = recipient.Values
 	}
+	if status.Code != 0 {
+		m.CouponCode = status.Code.String()
+	}
 	if status.At != 0 {
 		m.TriedAt = new(time.Unix(status.At, 0).UTC())
 	}
@@ -89,7 +93,7 @@ func (v *viewer) view(index int) Message {
 		m.Reference = recipient.Values[1]
 	}
 	if recipient.Skip == nil && recipient.Phone != 0 && v.header.Text != "" {
-		text := v.composer.Text(recipient)
+		text := v.composer.Text(recipient, status.Code)
 		m.Text, m.Parts = v.header.Readable(text), sms.CountParts(text)
 	}
 	if !status.NotBefore.IsZero() {

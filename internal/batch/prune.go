@@ -53,13 +53,16 @@ func pruneSlice(ctx context.Context, tx *sqlx.Tx, id uuid.UUID, number int) erro
 	if err != nil {
 		return err
 	}
-	var phones pq.Int64Array
+	var phones, unsentCodes pq.Int64Array
 	var carrierIDs pq.StringArray
 	var letters []string
 	for i, status := range s.Statuses {
 		phones, carrierIDs = append(phones, int64(s.Recipients[i].Phone)), append(carrierIDs, status.CarrierIDs...)
 		if status.State == Dead {
 			letters = append(letters, s.MessageID(i))
+		}
+		if status.State == Dead && status.Code != 0 && status.Taken == 0 {
+			unsentCodes = append(unsentCodes, int64(status.Code))
 		}
 	}
 	if err := jobs.Forget(ctx, tx, letters...); err != nil {
@@ -68,7 +71,8 @@ func pruneSlice(ctx context.Context, tx *sqlx.Tx, id uuid.UUID, number int) erro
 	_, err = tx.ExecContext(ctx, `
 		WITH phones AS (DELETE FROM message_phones WHERE phone = ANY($3) AND batch_id = $1),
 			carrier_ids AS (DELETE FROM message_carrier_ids WHERE carrier_id = ANY($4) AND batch_id = $1),
-			log AS (DELETE FROM slice_log WHERE batch_id = $1 AND slice = $2)
-		DELETE FROM slices WHERE batch_id = $1 AND number = $2`, id, number, phones, carrierIDs)
+			log AS (DELETE FROM slice_log WHERE batch_id = $1 AND slice = $2),
+			slice AS (DELETE FROM slices WHERE batch_id = $1 AND number = $2)
+		SELECT return_coupon_codes(coupon_id, id, $5) FROM batches WHERE id = $1 AND $5::bigint[] IS NOT NULL`, id, number, phones, carrierIDs, unsentCodes)
 	return err
 }

@@ -63,7 +63,7 @@ func (u *Unreached) Fill(ctx context.Context, db sqlx.QueryerContext, request Re
 		request.Sandbox = u.Sandbox
 	}
 	request.Category, request.ExpiresAt, request.Test = u.Category, cmp.Or(request.ExpiresAt, u.ExpiresAt), u.Test
-	request.resendOf, request.ListInTx = &u.ID, true
+	request.CouponID, request.resendOf, request.ListInTx = u.CouponID, &u.ID, true
 	request.List = func(variables []string) list.Rows {
 		return list.Yielding(func(yield func(list.Row) bool) error { return u.read(ctx, db, variables, yield) })
 	}

@@ -30,17 +30,33 @@ func (s *SeenSet) Add(phone sms.Number, text []byte) bool {
 			}
 		}
 	}
-	return s.insert(max(maphash.Comparable(s.seed, [2]uint64{uint64(phone), maphash.Bytes(s.seed, text)}), 1))
+	return s.insert(s.hash(phone, text))
+}
+
+// Has reports whether the pair has been added.
+func (s *SeenSet) Has(phone sms.Number, text []byte) bool {
+	return s.slots != nil && *s.slotOf(s.hash(phone, text)) != 0
+}
+
+func (s *SeenSet) hash(phone sms.Number, text []byte) uint64 {
+	return max(maphash.Comparable(s.seed, [2]uint64{uint64(phone), maphash.Bytes(s.seed, text)}), 1)
+}
+
+// slotOf returns the slot that has a hash, or else the empty one for it.
+func (s *SeenSet) slotOf(hash uint64) *uint64 {
+	mask := uint64(len(s.slots) - 1)
+	at := hash & mask
+	for s.slots[at] != hash && s.slots[at] != 0 {
+		at = (at + 1) & mask
+	}
+	return &s.slots[at]
 }
 
 func (s *SeenSet) insert(hash uint64) bool {
-	mask := uint64(len(s.slots) - 1)
-	for at := hash & mask; s.slots[at] != hash; at = (at + 1) & mask {
-		if s.slots[at] == 0 {
-			s.slots[at] = hash
-			s.count++
-			return true
-		}
+	slot := s.slotOf(hash)
+	if *slot != 0 {
+		return false
 	}
-	return false
+	*slot, s.count = hash, s.count+1
+	return true
 }

@@ -50,7 +50,7 @@ func NewSingle(request Request, reference string) (*Single, error) {
 	} else if skip != nil {
 		return nil, fault.Invalid.New(skip.Reason, "%s", skip.Detail)
 	}
-	text := j.composer.Text(recipient)
+	text := j.composer.Text(recipient, 0)
 	h.Single, h.Total, h.Text, h.Variables, h.Signature = true, 1, "{{text}}", singleVariables, ""
 	return &Single{Header: h, Phone: recipient.Phone, Parts: sms.CountParts(text), text: text, reference: reference}, nil
 }
@@ -84,7 +84,7 @@ func StoreSingles(ctx context.Context, tx *sqlx.Tx, singles []*Single) ([]Messag
 		SELECT spend_daily_quota($5, $6, $7, $8)`,
 		h.ID, h.Total, packed.data, phones, h.MerchantID, h.OnSandbox(), h.Urgent(), parts)
 	if err != nil {
-		return nil, quotaError(err)
+		return nil, refusalOf(err)
 	}
 
 	composer, err := h.Composer()

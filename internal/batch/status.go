@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/volley/volley/internal/couponcode"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/sms"
@@ -99,6 +100,8 @@ type Status struct {
 	// Taken holds the parts that the carrier has, while it does not have all.
 	Taken      sms.PartSet
 	CarrierIDs []string
+	// Code is the coupon's code in its text, from the first hand-over on.
+	Code couponcode.Code
 }
 
 // Handover is how a message was last given to a channel.
@@ -113,6 +116,9 @@ type Handover struct {
 // To returns the status moved to state, for a reason.
 func (s Status) To(state State, reason, detail string) Status {
 	s.State, s.Reason, s.Detail, s.NotBefore = state, reason, detail, time.Time{}
+	if neverSent := state == Skipped || state == Failed && s.Taken == 0; neverSent {
+		s.Code = 0 // the write returns it to the stock
+	}
 	return s
 }
 

@@ -1,11 +1,15 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/google/uuid"
+
+	"github.com/volley/volley/internal/couponcode"
 	"github.com/volley/volley/sms"
 )
 
@@ -25,8 +29,11 @@ type template struct {
 	variables []string
 }
 
-// parseTemplate adds the variables of text to those that are known already.
-func parseTemplate(text string, known []string) (template, error) {
+// The variable that a batch with a coupon fills itself, and its slot.
+const couponVariable, couponSlot = "coupon", -1
+
+// parseTemplate adds the variables of text to those that are known already. coupon is the batch's, if it has one.
+func parseTemplate(text string, known []string, coupon *uuid.UUID) (template, error) {
 	t := template{variables: slices.Clone(known)}
 	for {
 		literal, rest, opened := strings.Cut(text, "{{")
@@ -39,7 +46,9 @@ func parseTemplate(text string, known []string) (template, error) {
 			return template{}, fmt.Errorf("variable %d is not written as {{name}}", len(t.literals))
 		}
 		slot := slices.IndexFunc(t.variables, func(variable string) bool { return strings.EqualFold(variable, name) })
-		if slot < 0 {
+		if coupon != nil && strings.EqualFold(name, couponVariable) {
+			slot = couponSlot
+		} else if slot < 0 {
 			slot, t.variables = len(t.variables), append(t.variables, name)
 		}
 		if len(t.variables) > maxVariables {
@@ -47,6 +56,10 @@ func parseTemplate(text string, known []string) (template, error) {
 		}
 		t.slots, text = append(t.slots, slot), rest
 	}
+}
+
+func (t template) lacksCoupon(coupon *uuid.UUID) bool {
+	return coupon != nil && !slices.Contains(t.slots, couponSlot)
 }
 
 // Composer gives each recipient of a batch their exact text.
@@ -66,22 +79,26 @@ func newComposer(t template, signature string) *Composer {
 
 // Composer returns the batch's composer.
 func (h *Header) Composer() (*Composer, error) {
-	t, err := parseTemplate(h.Text, h.Variables)
+	t, err := parseTemplate(h.Text, h.Variables, h.CouponID)
 	return newComposer(t, h.Signature), err
 }
 
-// Text returns what r is sent.
-func (c *Composer) Text(r Recipient) string {
+// Text returns what r is sent. Before it has a coupon's code, the text has a stand-in.
+func (c *Composer) Text(r Recipient, code couponcode.Code) string {
 	var room [256]byte
-	return string(c.appendText(room[:0], r))
+	return string(c.appendText(room[:0], r, code))
 }
 
-func (c *Composer) appendText(text []byte, r Recipient) []byte {
+func (c *Composer) appendText(text []byte, r Recipient, code couponcode.Code) []byte {
 	if r.Phone.InMainlandChina() {
 		text = append(text, c.signature...)
 	}
 	for i, slot := range c.template.slots {
-		text = append(append(text, c.template.literals[i]...), r.Values[slot]...)
+		if text = append(text, c.template.literals[i]...); slot == couponSlot {
+			text = code.Append(text)
+		} else {
+			text = append(text, r.Values[slot]...)
+		}
 	}
 	return append(text, c.template.literals[len(c.template.slots)]...)
 }
@@ -96,12 +113,14 @@ func TooLong(text string) bool {
 
 // CheckCopy says whether a text that was written from the batch's brief can be used.
 func (h *Header) CheckCopy(text string) error {
-	t, err := parseTemplate(text, h.Variables)
+	t, err := parseTemplate(text, h.Variables, h.CouponID)
 	switch {
 	case err != nil:
 		return err
 	case len(t.variables) > len(h.Variables):
 		return fmt.Errorf("the text has a variable that the brief has not: {{%s}}", t.variables[len(h.Variables)])
+	case t.lacksCoupon(h.CouponID):
+		return errors.New("the text has lost {{coupon}}")
 	case TooLong(text) || strings.ContainsRune(text, 0):
 		return fmt.Errorf("the text is over %d characters, or not text", MaxText)
 	}

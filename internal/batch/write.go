@@ -23,13 +23,15 @@ type guard struct {
 var (
 	// ErrOverQuota means that the merchant's daily quota does not cover a mark.
 	ErrOverQuota = errors.New("the daily quota is spent")
-	// ErrStopped means that the batch is not running any more, or that the slice has to be read again.
+	// ErrStopped means that the batch is not running any more, or that what the mark rests on has to be read again.
 	ErrStopped = errors.New("the batch was stopped")
 )
 
-func quotaError(err error) error {
+func refusalOf(err error) error {
 	if pq.As(err, "VQ001") != nil { // from spend_daily_quota
 		return ErrOverQuota
+	} else if refused := pq.As(err); refused != nil && (refused.Constraint == "coupon_stock" || refused.Table == "coupon_codes") {
+		return ErrStopped // another took those codes first
 	}
 	return err
 }
@@ -37,17 +39,27 @@ func quotaError(err error) error {
 // marking is what sets the write before a hand-over apart from the others.
 type marking struct {
 	set, urgent bool
-	// parts are taken from the daily quota.
-	parts int
+	Spending
 }
 
-// writeChanges moves the counts, appends to the log, indexes new carrier ids, enters the usage
-// and spends the daily quota, all or nothing. A mark needs a running batch, so a pause holds from
+// Spending is what a mark takes.
+type Spending struct {
+	// Parts are from the daily quota.
+	Parts int
+	// Codes are new ones of the batch's coupon.
+	Codes Grants
+}
+
+// Grants are new codes of a coupon, as the columns that issue_coupon_codes takes.
+type Grants struct{ Codes, Phones, Nths pq.Int64Array }
+
+// writeChanges moves the counts, appends to the log, indexes new carrier ids, enters the usage,
+// spends the daily quota and moves coupon codes, all or nothing. A mark needs a running batch, so a pause holds from
 // its commit on. Under a claim it writes once, however often it is sent: the second column, the
 // step as the statement found it, tells a repeat from a refusal.
 var writeChanges = `
 	WITH batch AS (
-		SELECT merchant_id, coalesce(sandbox, false) AS sandbox, state FROM batches WHERE id = $1
+		SELECT merchant_id, coalesce(sandbox, false) AS sandbox, state, coupon_id FROM batches WHERE id = $1
 	), slice AS (
 		UPDATE slices SET version = version + 1, step = step + ($3::uuid IS NOT NULL)::int, ` + eachState("%[1]s = %[1]s + ($5::int[])[%[2]d]") + `
 		WHERE batch_id = $1 AND number = $2 AND ($3::uuid IS NULL OR claim = $3 AND step = $4)
@@ -65,13 +77,15 @@ var writeChanges = `
 	)
 	SELECT EXISTS (SELECT FROM slice),
 		coalesce((SELECT step FROM slices WHERE batch_id = $1 AND number = $2 AND claim = $3), -1),
-		(SELECT spend_daily_quota(merchant_id, sandbox, $10, $11) FROM slice, batch WHERE $11::bigint > 0)`
+		(SELECT spend_daily_quota(merchant_id, sandbox, $10, $11) FROM slice, batch WHERE $11::bigint > 0),
+		(SELECT return_coupon_codes(coupon_id, $1, $14) FROM slice, batch WHERE $14::bigint[] IS NOT NULL),
+		(SELECT issue_coupon_codes(coupon_id, $1, $15, $16, $17) FROM slice, batch WHERE $15::bigint[] IS NOT NULL)`
 
 // write stores changes, each for another message, and the dead letters that they
 // call for; with any of those, db has to be a transaction. It leaves s as it was.
 func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Change, mark marking) error {
 	moves := make(pq.Int64Array, len(States))
-	var positions pq.Int64Array
+	var positions, returned pq.Int64Array
 	var carrierIDs pq.StringArray
 	var letters []jobs.DeadLetter
 	var used ledger
@@ -84,6 +98,9 @@ func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Chan
 		for _, id := range after.CarrierIDs[len(before.CarrierIDs):] {
 			positions, carrierIDs = append(positions, int64(s.Position(index))), append(carrierIDs, id)
 		}
+		if before.Code != 0 && after.Code == 0 {
+			returned = append(returned, int64(before.Code))
+		}
 		if after.State == Dead {
 			letters = append(letters, jobs.DeadLetter{
 				ID: s.MessageID(index), Kind: KindMessage, Subject: s.batchText,
@@ -95,10 +112,11 @@ func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Chan
 	var written bool
 	var step int
 	err := db.QueryRowContext(ctx, writeChanges, s.batchID, s.number, g.claim, g.step, moves, packChanges(changes), positions, carrierIDs,
-		mark.set, mark.urgent, mark.parts, used.channels, used.numbers).Scan(&written, &step, new(sql.NullInt64))
+		mark.set, mark.urgent, mark.Parts, used.channels, used.numbers, returned, mark.Codes.Codes, mark.Codes.Phones, mark.Codes.Nths,
+	).Scan(&written, &step, new(sql.NullInt64), new([]byte), new([]byte))
 	switch {
 	case err != nil:
-		return fmt.Errorf("record message states: %w", quotaError(err))
+		return fmt.Errorf("record message states: %w", refusalOf(err))
 	case written && len(letters) > 0:
 		return jobs.Bury(ctx, db, letters...)
 	case written || step == g.step+1:

@@ -11,6 +11,7 @@ import (
 	"github.com/volley/volley/internal/audience"
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/coupon"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/internal/merchant"
@@ -70,6 +71,14 @@ func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) 
 		}
 		request.Text = stored.Content.Text
 	}
+	if spec.CouponID != nil {
+		c, err := coupon.Get(ctx, db, s.ID, *spec.CouponID)
+		if err != nil {
+			return request, unknown(err, "coupon", spec.CouponID.String())
+		} else if c.EndedBy(*cmp.Or(spec.SendAt, &c.ReadAt)) {
+			return request, fault.Invalid.New(coupon.ErrEnded.Code, "the coupon ends before the batch would start")
+		}
+	}
 	if spec.Audience != "" {
 		saved, err := audience.Shelf.Get(ctx, db, s.ID, spec.Audience)
 		if err != nil {
@@ -83,7 +92,7 @@ func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) 
 // unknown tells a bad name in a body from a missing page.
 func unknown(err error, noun, name string) error {
 	if fault.IsMissing(err) {
-		return fault.Invalid.New("unknown_"+noun, "you have no %s named %.100q", noun, name)
+		return fault.Invalid.New("unknown_"+noun, "you have no %s %.100q", noun, name)
 	}
 	return err
 }

@@ -33,11 +33,12 @@ type Preview struct {
 	Parts            int               `json:"parts" doc:"Billed parts. For a brief, whose text is not yet written, it is the least possible."`
 	CostlyCharacters []CostlyCharacter `json:"costly_characters" doc:"Those that cost parts by forcing UCS-2, the dearest first"`
 
-	Channel string       `json:"channel" doc:"The first in the failover order; empty until a worker has started"`
-	Sandbox bool         `json:"sandbox"`
-	Price   float64      `json:"price" doc:"Of one part"`
-	Cost    float64      `json:"cost"`
-	Quota   QuotaOutlook `json:"quota"`
+	Channel string         `json:"channel" doc:"The first in the failover order; empty until a worker has started"`
+	Sandbox bool           `json:"sandbox"`
+	Price   float64        `json:"price" doc:"Of one part"`
+	Cost    float64        `json:"cost"`
+	Quota   QuotaOutlook   `json:"quota"`
+	Coupon  *CouponOutlook `json:"coupon,omitempty"`
 
 	ExpectedFinish *time.Time `json:"expected_finish" doc:"By the pace, the other batches and the limits. Null when it cannot be told."`
 	LimitedBy      string     `json:"limited_by" doc:"rate, daily_quota, a rule's name, or no_worker; empty on a channel without a rate"`
@@ -77,9 +78,16 @@ type QuotaOutlook struct {
 	ResetsAt  time.Time `json:"resets_at"`
 }
 
+// CouponOutlook is the batch's coupon, in codes.
+type CouponOutlook struct {
+	Remaining int `json:"remaining"`
+	Needed    int `json:"needed"`
+	Shortage  int `json:"shortage" doc:"That many rows would be skipped as sold_out"`
+}
+
 // Preview reads the whole list.
 func (p Previewer) Preview(ctx context.Context, request batch.Request) (Preview, error) {
-	r, err := p.rehearse(request)
+	r, err := p.rehearse(ctx, request)
 	if err != nil {
 		return Preview{}, err
 	}
@@ -90,6 +98,7 @@ func (p Previewer) Preview(ctx context.Context, request batch.Request) (Preview,
 		return Preview{}, err
 	}
 	preview := t.sum()
+	preview.Coupon = r.codes
 
 	first, err := channel.First(ctx, p.DB)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/coupon"
 	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/sms"
@@ -16,7 +17,7 @@ import (
 
 const (
 	rehearsalGroup = 1000
-	// mostCounted bounds the work for one row. A list is not held against a larger room.
+	// mostCounted bounds the work for one row. A number's messages are counted no further.
 	mostCounted = 1000
 )
 
@@ -34,6 +35,9 @@ type rehearsal struct {
 	forecast *policy.Forecast
 	// sentTo has a number once for each message that it would get.
 	sentTo batch.SeenSet
+	// codes is nil without a coupon.
+	codes  *CouponOutlook
+	coupon coupon.Coupon
 }
 
 type rehearsed struct {
@@ -41,12 +45,17 @@ type rehearsed struct {
 	text string
 }
 
-func (p Previewer) rehearse(request batch.Request) (*rehearsal, error) {
+func (p Previewer) rehearse(ctx context.Context, request batch.Request) (*rehearsal, error) {
 	h, rows, err := batch.Rehearse(request)
 	if err != nil {
 		return nil, err
 	}
-	return &rehearsal{Previewer: p, header: h, rows: rows, forecast: p.forecastFor(h)}, nil
+	r := &rehearsal{Previewer: p, header: h, rows: rows, forecast: p.forecastFor(h)}
+	if h.IssuesCodes() {
+		r.coupon, err = coupon.Get(ctx, p.DB, h.MerchantID, *h.CouponID)
+		r.codes = &CouponOutlook{Remaining: r.coupon.Remaining}
+	}
+	return r, err
 }
 
 func (p Previewer) forecastFor(h *batch.Header) *policy.Forecast {
@@ -97,26 +106,59 @@ func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
 	if err != nil {
 		return err
 	}
+	var book *coupon.Book
+	if r.codes != nil {
+		if book, err = r.coupon.Open(ctx, r.DB, phones); err != nil {
+			return err
+		}
+	}
 	for i, row := range open {
 		if optedOut[row.Phone] {
 			row.Skip = &batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
-		} else if rooms[i].Rule != nil && !r.takeRoom(row.Phone, rooms[i].Messages) {
-			row.Skip = &batch.Skip{Reason: batch.ReasonCapped, Detail: policy.CappedDetail(rooms[i].Rule)}
+		} else {
+			row.Skip = r.admit(row.Phone, rooms[i], book)
 		}
 	}
 	return nil
 }
 
-// takeRoom counts one more message to a number, unless the list has used its room up.
-func (r *rehearsal) takeRoom(phone sms.Number, room int64) bool {
-	if oneEach := r.header.Category == batch.Marketing || len(r.header.Variables) == 0; oneEach || room > mostCounted {
-		return room > 0
+// admit counts a message against its number's cap and the coupon, or says why it is skipped.
+func (r *rehearsal) admit(phone sms.Number, room policy.Room, book *coupon.Book) *batch.Skip {
+	earlier, needsCode := r.earlierTo(phone), book != nil
+	if needsCode && r.header.ResendOf != nil {
+		_, again := book.Again(phone)
+		needsCode = !again
 	}
-	var nth [8]byte
-	for n := range uint64(room) {
-		if binary.BigEndian.PutUint64(nth[:], n); r.sentTo.Add(phone, nth[:]) {
-			return true
+	capped := room.Rule != nil && int64(earlier) >= room.Messages
+	switch {
+	case needsCode && earlier >= book.Room(phone):
+		return &batch.Skip{Reason: coupon.ErrAlreadyClaimed.Code, Detail: coupon.ErrAlreadyClaimed.Message}
+	case needsCode && r.codes.Needed >= r.codes.Remaining:
+		if !capped {
+			r.codes.Needed, r.codes.Shortage = r.codes.Needed+1, r.codes.Shortage+1
 		}
+		return &batch.Skip{Reason: coupon.ErrSoldOut.Code, Detail: coupon.ErrSoldOut.Message}
+	case capped:
+		return &batch.Skip{Reason: batch.ReasonCapped, Detail: policy.CappedDetail(room.Rule)}
+	case needsCode:
+		r.codes.Needed++
 	}
-	return false
+	if r.mayRepeat() {
+		r.sentTo.Add(phone, binary.AppendUvarint(nil, uint64(earlier)))
+	}
+	return nil
+}
+
+// mayRepeat reports whether the list can have two messages for one number.
+func (r *rehearsal) mayRepeat() bool {
+	return r.header.Category != batch.Marketing && len(r.header.Variables) > 0
+}
+
+// earlierTo counts the messages that the rows so far would send a number.
+func (r *rehearsal) earlierTo(phone sms.Number) (count int) {
+	var nth [binary.MaxVarintLen64]byte
+	for r.mayRepeat() && count < mostCounted && r.sentTo.Has(phone, binary.AppendUvarint(nth[:0], uint64(count))) {
+		count++
+	}
+	return count
 }

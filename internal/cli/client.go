@@ -46,7 +46,7 @@ func get[T any](ctx context.Context, c client, path string, query url.Values) (T
 
 // act makes a call that has no body.
 func act[T any](ctx context.Context, c client, method, path string) (T, error) {
-	return call[T](ctx, c, request{method: method, path: path})
+	return call[T](ctx, c, request{method: method, path: path, idempotencyKey: rand.Text()})
 }
 
 func submit[T, Body any](ctx context.Context, c client, method, path string, body Body) (answer T, err error) {
@@ -111,6 +111,8 @@ func (c client) try(ctx context.Context, r request, answer any) error {
 	req.Header.Set("Authorization", "Bearer "+c.key)
 	if r.body != nil {
 		req.Header.Set("Content-Type", r.contentType)
+	}
+	if r.idempotencyKey != "" {
 		req.Header.Set("Idempotency-Key", r.idempotencyKey)
 	}
 

@@ -52,7 +52,7 @@ func (a *app) messageCommand() *cobra.Command {
 
 func (a *app) describeMessage(m batch.Message) {
 	a.fields("Message", m.ID, "Batch", m.BatchID.String(), "Reference", m.Reference, "Line", strconv.Itoa(m.Line), "Phone", m.Phone, "State", string(m.State),
-		"Reason", m.Reason, "Detail", m.Detail, "Text", m.Text, "Parts", strconv.Itoa(m.Parts), "Attempts", strconv.Itoa(m.Attempts),
+		"Reason", m.Reason, "Detail", m.Detail, "Text", m.Text, "Coupon code", m.CouponCode, "Parts", strconv.Itoa(m.Parts), "Attempts", strconv.Itoa(m.Attempts),
 		"Tried at", moment(m.TriedAt), "Retry at", moment(m.RetryAt), "Resent in", m.ResentIn,
 		"Channel", m.Channel, "Carrier ids", strings.Join(m.CarrierIDs, " "), "Updated", moment(&m.UpdatedAt))
 }

@@ -15,7 +15,7 @@ func (a *app) showPreview(p campaign.Preview) error {
 	a.note("A dry run: nothing was sent.")
 	return a.show(p, func() {
 		a.fields("Rows", strconv.Itoa(p.Total), "Reachable", strconv.Itoa(p.Reachable), "Left out", tallyOf(p.Skipped),
-			"Encoding", tallyOf(p.Encodings), "Parts", strconv.Itoa(p.Parts), "Cost", costOf(p), "Quota", quotaOf(p.Quota), "Finish", finishOf(p))
+			"Encoding", tallyOf(p.Encodings), "Parts", strconv.Itoa(p.Parts), "Cost", costOf(p), "Quota", quotaOf(p.Quota), "Coupon", codesOf(p.Coupon), "Finish", finishOf(p))
 		for _, c := range p.CostlyCharacters {
 			a.say("%s (%s), first on line %d, is not in the GSM alphabet. Messages that hold it: %d; parts that this adds: %d.",
 				printable(c.Character), c.CodePoint, c.FirstLine, c.Messages, c.ExtraParts)
@@ -69,6 +69,15 @@ func quotaOf(q campaign.QuotaOutlook) string {
 		return fmt.Sprintf("%d parts left today; the other %d wait until %s or later", q.Remaining, -q.After, moment(&q.ResetsAt))
 	}
 	return fmt.Sprintf("%d parts left today, and %d afterwards", q.Remaining, q.After)
+}
+
+func codesOf(c *campaign.CouponOutlook) string {
+	if c == nil {
+		return ""
+	} else if c.Shortage > 0 {
+		return fmt.Sprintf("%d codes SHORT: %d are needed, and %d are left", c.Shortage, c.Needed, c.Remaining)
+	}
+	return fmt.Sprintf("%d of the %d codes that are left", c.Needed, c.Remaining)
 }
 
 func finishOf(p campaign.Preview) string {

@@ -38,6 +38,7 @@ func (a *app) sendCommand() *cobra.Command {
 		"template":   "in place of --text: a stored template",
 		"brief":      "in place of --text: what the AI back end should write",
 		"audience":   "in place of FILE: a saved audience",
+		"coupon":     couponUsage,
 		"category":   "verification, notification or marketing",
 		"region":     regionUsage,
 		"send-at":    sendAtUsage,
@@ -59,6 +60,7 @@ const (
 	regionUsage    = "where numbers without a country code are from (default: the merchant's)"
 	sendAtUsage    = "when to start, such as 2030-01-31T09:00:00+08:00"
 	expiresAtUsage = "when to stop sending, such as 2030-01-31T18:00:00+08:00"
+	couponUsage    = "a coupon's id: each recipient gets a code of their own, for {{coupon}}"
 	waitUsage      = "follow the batch until it has ended"
 	dryRunUsage    = "show who would get what, and the cost; send nothing"
 )

@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/internal/quota"
 	"github.com/volley/volley/internal/rule"
-	"github.com/volley/volley/sms"
 )
 
 // admission is what the bans, the daily quota and the rules made of a group.
@@ -48,38 +46,12 @@ func (s *sender) messageKey(m outgoing) uint64 {
 	return binary.BigEndian.Uint64(s.batch.ID[8:]) + uint64(s.slice.Position(m.index)) // the id's random half
 }
 
-var (
-	banned   = batch.Skip{Reason: batch.ReasonBanned, Detail: batch.BannedPhone}
-	optedOut = batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
-)
-
-// bar returns, for each of a group, why its number must not get it, or nil.
-func (s *sender) bar(ctx context.Context, group []outgoing) ([]*batch.Skip, error) {
-	var out map[sms.Number]bool
-	if s.batch.Category == batch.Marketing {
-		phones := make([]sms.Number, len(group))
-		for i, m := range group {
-			phones[i] = s.slice.Recipients[m.index].Phone
-		}
-		var err error
-		if out, err = optout.Among(ctx, s.DB, s.batch.MerchantID, phones); err != nil {
-			return nil, err
-		}
-	}
-	bans, barred := s.Policy.Bans(), make([]*batch.Skip, len(group))
-	for i, m := range group {
-		if phone := s.slice.Recipients[m.index].Phone; bans.Phone(phone) {
-			barred[i] = &banned
-		} else if out[phone] {
-			barred[i] = &optedOut
-		}
-	}
-	return barred, nil
-}
-
 // screen admits the first messages of a group, and skips those among them that must not go.
 func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err error) {
 	barred, err := s.bar(ctx, group)
+	if err == nil && s.batch.IssuesCodes() {
+		group, err = s.grantCodes(ctx, group, barred)
+	}
 	if err != nil {
 		return a, err
 	}

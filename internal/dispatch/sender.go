@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/coupon"
 	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
 )
@@ -26,6 +27,8 @@ type outgoing struct {
 	text  string
 	// parts counts those that the carrier does not have yet.
 	parts int
+	// grant is the coupon's code that it is about to get.
+	grant coupon.Grant
 }
 
 // sender takes one slice through one line. For each group it waits for room,
@@ -34,6 +37,7 @@ type outgoing struct {
 type sender struct {
 	*turn
 	slice    *batch.Held
+	composer *batch.Composer
 	line     *line
 	recorder *recorder
 	inFlight sync.WaitGroup
@@ -101,8 +105,7 @@ func isDue(status *batch.Status, now time.Time) bool {
 
 // due composes the messages that can go now, and sets aside those that cannot take this line.
 func (s *sender) due() (waiting []outgoing, setAside []batch.Change, err error) {
-	composer, err := s.batch.Composer()
-	if err != nil {
+	if s.composer, err = s.batch.Composer(); err != nil {
 		return nil, nil, err
 	}
 	now := time.Now()
@@ -116,7 +119,7 @@ func (s *sender) due() (waiting []outgoing, setAside []batch.Change, err error) 
 			setAside = append(setAside, batch.Change{Index: index, Status: status.Withheld(batch.ReasonErased, "")})
 			continue
 		}
-		switch text := composer.Text(recipient); {
+		switch text := s.composer.Text(recipient, status.Code); {
 		case batch.TooLong(text):
 			status = status.To(batch.Skipped, batch.ReasonTooLong, batch.TooLongDetail)
 		case status.Taken != 0 && status.Channel != s.line.info.Name:
@@ -147,14 +150,19 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 	group := a.admitted
 	changes := slices.Grow(a.withheld, len(group))
 	handover := batch.Handover{Channel: s.line.info.Name, At: time.Now().Unix(), Price: batch.PriceOf(s.line.info.Price)}
-	for _, m := range group {
+	spending := batch.Spending{Parts: a.unpaid}
+	for i, m := range group {
 		status := s.slice.Statuses[m.index].To(batch.Sending, "", "")
+		if m.grant.Code != 0 {
+			m.grant.AddTo(&spending.Codes)
+			status.Code, group[i].text = m.grant.Code, s.composer.Text(s.slice.Recipients[m.index], m.grant.Code)
+		}
 		status.Attempts++
 		handover.Parts = m.parts + status.Taken.Len()
 		status.Charged, status.Handover = true, handover
 		changes = append(changes, batch.Change{Index: m.index, Status: status})
 	}
-	if err := s.slice.Mark(recording, changes, a.unpaid); err != nil {
+	if err := s.slice.Mark(recording, changes, spending); err != nil {
 		s.line.free(s.line.weightOf(group), len(group))
 		s.refund(recording, a)
 		return 0, err

@@ -7,9 +7,11 @@ import (
 
 	"github.com/volley/volley/internal/audience"
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/coupon"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/postgres"
+	"github.com/volley/volley/internal/schedule"
 	"github.com/volley/volley/sms"
 )
 
@@ -22,14 +24,19 @@ type Erasure struct {
 // Erase removes a person's contact, and their number and values from every message in a scope. Their
 // opt-outs and bans stay, or they could be texted again. If it fails half way, to repeat it does the rest.
 func Erase(ctx context.Context, db *sqlx.DB, scope batch.Scope, phone sms.Number) (e Erasure, err error) {
-	// First, so that no new batch takes them from an audience.
+	// First, so that no new batch takes them from an audience or a schedule.
 	if e.Contacts, err = audience.Erase(ctx, db, scope, phone); err != nil {
+		return e, err
+	}
+	if err := schedule.Erase(ctx, db, scope, phone); err != nil {
 		return e, err
 	}
 	for {
 		ids, err := batch.MessagesTo(ctx, db, scope, phone, 1000)
-		if err != nil || len(ids) == 0 {
+		if err != nil {
 			return e, err
+		} else if len(ids) == 0 {
+			return e, coupon.Erase(ctx, db, scope, phone)
 		}
 		for _, id := range ids {
 			if err := postgres.InTx(ctx, db, func(tx *sqlx.Tx) error { return eraseMessage(ctx, tx, id) }); err != nil && !fault.IsMissing(err) {

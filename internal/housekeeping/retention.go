@@ -3,11 +3,13 @@ package housekeeping
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/schedule"
 )
 
 // Retention is how long batches are kept.
@@ -31,7 +33,7 @@ func SetRetention(ctx context.Context, db sqlx.ExecerContext, r Retention) (err 
 	return err
 }
 
-// Prune deletes the batches that are past the retention. It reads that again at each step.
+// Prune deletes the batches and the schedules' runs that are past the retention. It reads that again at each step.
 func Prune(ctx context.Context, db *sqlx.DB) error {
 	for {
 		const forEver = 200 * 365 // and yet a batch that is half gone goes
@@ -41,7 +43,10 @@ func Prune(ctx context.Context, db *sqlx.DB) error {
 		} else if r.Days != nil {
 			days = *r.Days
 		}
-		if pruned, err := batch.Prune(ctx, db, time.Duration(days)*24*time.Hour); err != nil || pruned == 0 {
+		age := time.Duration(days) * 24 * time.Hour
+		batches, batchErr := batch.Prune(ctx, db, age)
+		runs, runErr := schedule.PruneRuns(ctx, db, age)
+		if err := errors.Join(batchErr, runErr); err != nil || batches == 0 && runs == 0 {
 			return err
 		}
 	}

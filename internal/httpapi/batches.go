@@ -10,6 +10,7 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
+	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/node"
 	"github.com/volley/volley/internal/rule"
 	"github.com/volley/volley/sms"
@@ -17,7 +18,7 @@ import (
 
 var batchShape = shape{
 	list: "recipients", instead: "audience",
-	fields: []string{"category", "text", "template", "brief", "audience", "region", "send_at", "expires_at"},
+	fields: []string{"category", "text", "template", "brief", "audience", "coupon", "region", "send_at", "expires_at"},
 }
 
 // The two forms of a batch's body, for the API's description only.
@@ -79,9 +80,16 @@ func (u *upload) batchRequest(ctx context.Context, db sqlx.QueryerContext, sende
 	if err := cmp.Or(sendErr, expiryErr); err != nil {
 		return batch.Request{}, err
 	}
+	var couponID *uuid.UUID
+	if named := u.fields["coupon"]; named != "" {
+		id, err := uuid.Parse(named)
+		if couponID = &id; err != nil {
+			return batch.Request{}, fault.Invalid.New("unknown_coupon", "coupon must be a coupon's id")
+		}
+	}
 	request, err := sender.Request(ctx, db, campaign.Spec{Template: u.fields["template"], Audience: u.fields["audience"], Fields: batch.Fields{
 		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
-		SendAt: sendAt, ExpiresAt: expiresAt,
+		CouponID: couponID, SendAt: sendAt, ExpiresAt: expiresAt,
 	}})
 	if request.List == nil {
 		request.List = u.reader(request.Numbers)

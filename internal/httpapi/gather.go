@@ -2,85 +2,106 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
-	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/idempotency"
+	"github.com/volley/volley/internal/pause"
 )
 
-// gatherer stores single messages that come at the same moment in one transaction.
-// A lone message waits for nothing: a group is what came while the last was stored.
-type gatherer struct {
-	db *sqlx.DB
+// gatherer serves calls of one kind that come at the same moment in one transaction. A lone
+// call waits for nothing: a group is what came while the last was served.
+type gatherer[Kind comparable, In, Out any] struct {
+	db   *sqlx.DB
+	most int
+	// enter, if set, comes before a group is formed, so that all who wait meanwhile are in it. Its error is theirs.
+	enter func(Kind) (ctx context.Context, leave func(), err error)
+	serve func(context.Context, *sqlx.Tx, Kind, []In) ([]idempotency.Outcome[Out], error)
 
 	mu sync.Mutex
-	// waiting has an entry for each kind whose messages are being stored.
-	waiting map[singleKind][]*arrival
+	// waiting has an entry for each kind that is being served.
+	waiting map[Kind][]*arrival[In, Out]
 }
 
-// singleKind is what messages must have in common to share a batch.
-type singleKind struct {
-	merchantID              uuid.UUID
-	category                batch.Category
-	sandboxKnown, onSandbox bool
-	// expiresAt is zero unless the caller has set it.
-	expiresAt time.Time
-}
-
-type arrival struct {
-	single  *batch.Single
+type arrival[In, Out any] struct {
+	input   In
 	request idempotency.Request
-	done    chan idempotency.Outcome[batch.Message]
+	done    chan idempotency.Outcome[Out]
 }
 
-// store returns when the message's group has been dealt with, whatever becomes of its caller.
-func (g *gatherer) store(single *batch.Single, expiresAt *time.Time, request idempotency.Request) idempotency.Outcome[batch.Message] {
-	kind := singleKind{merchantID: single.MerchantID, category: single.Category, sandboxKnown: single.Sandbox != nil, onSandbox: single.OnSandbox()}
-	if expiresAt != nil {
-		kind.expiresAt = expiresAt.UTC()
-	}
-	a := &arrival{single, request, make(chan idempotency.Outcome[batch.Message], 1)}
-	g.mu.Lock()
-	others, busy := g.waiting[kind]
-	g.waiting[kind] = append(others, a)
-	g.mu.Unlock()
-	if !busy {
-		go g.work(kind)
-	}
-	return <-a.done
-}
-
-func (g *gatherer) work(kind singleKind) {
-	for group := g.next(kind); len(group) > 0; group = g.next(kind) {
-		requests := make([]idempotency.Request, len(group))
-		for i, a := range group {
-			requests[i] = a.request
+// join returns when the call's group has been dealt with, whatever becomes of ctx. That only ends the wait for a racing twin.
+func (g *gatherer[Kind, In, Out]) join(ctx context.Context, kind Kind, input In, request idempotency.Request) idempotency.Outcome[Out] {
+	a := &arrival[In, Out]{input, request, make(chan idempotency.Outcome[Out], 1)}
+	for {
+		g.mu.Lock()
+		if g.waiting == nil {
+			g.waiting = map[Kind][]*arrival[In, Out]{}
 		}
-		ctx := context.Background() // the database's own timeouts bound it
-		outcomes := idempotency.Try(ctx, g.db, requests, func(tx *sqlx.Tx, fresh []int) ([]batch.Message, error) {
-			singles := make([]*batch.Single, len(fresh))
-			for i, place := range fresh {
-				singles[i] = group[place].single
+		others, busy := g.waiting[kind]
+		g.waiting[kind] = append(others, a)
+		g.mu.Unlock()
+		if !busy {
+			go g.work(kind)
+		}
+		if outcome := <-a.done; !errors.Is(outcome.Err, idempotency.ErrRacing) || pause.For(ctx, 5*time.Millisecond) != nil {
+			return outcome
+		}
+	}
+}
+
+func (g *gatherer[Kind, In, Out]) work(kind Kind) {
+	for more := true; more; more = g.hasMore(kind) {
+		ctx, leave, err := context.Background(), func() {}, error(nil) // the database's own timeouts bound it
+		if g.enter != nil {
+			ctx, leave, err = g.enter(kind)
+		}
+		group := g.take(kind)
+		if err != nil {
+			for _, a := range group {
+				a.done <- idempotency.Outcome[Out]{Err: err}
 			}
-			return batch.StoreSingles(ctx, tx, singles)
-		})
-		for i, a := range group {
-			a.done <- outcomes[i]
+			continue
 		}
+		for i, outcome := range g.try(ctx, kind, group) {
+			group[i].done <- outcome
+		}
+		leave()
 	}
 }
 
-func (g *gatherer) next(kind singleKind) []*arrival {
+func (g *gatherer[Kind, In, Out]) try(ctx context.Context, kind Kind, group []*arrival[In, Out]) []idempotency.Outcome[Out] {
+	requests := make([]idempotency.Request, len(group))
+	for i, a := range group {
+		requests[i] = a.request
+	}
+	return idempotency.Try(ctx, g.db, requests, func(tx *sqlx.Tx, fresh []int) ([]idempotency.Outcome[Out], error) {
+		inputs := make([]In, len(fresh))
+		for i, place := range fresh {
+			inputs[i] = group[place].input
+		}
+		return g.serve(ctx, tx, kind, inputs)
+	})
+}
+
+func (g *gatherer[Kind, In, Out]) take(kind Kind) []*arrival[In, Out] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	waiting := g.waiting[kind]
-	count := min(len(waiting), batch.MaxSingles)
-	if g.waiting[kind] = waiting[count:]; count == 0 {
-		delete(g.waiting, kind)
-	}
+	count := min(len(waiting), g.most)
+	g.waiting[kind] = waiting[count:]
 	return waiting[:count]
+}
+
+// hasMore ends a kind's entry unless somebody waits.
+func (g *gatherer[Kind, In, Out]) hasMore(kind Kind) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.waiting[kind]) > 0 {
+		return true
+	}
+	delete(g.waiting, kind)
+	return false
 }

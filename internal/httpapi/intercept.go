@@ -99,7 +99,7 @@ func (s *server) admit(ctx context.Context, v *visit, who callers, route string)
 		return v.refusal(http.StatusForbidden, needsOperator)
 	case merchantID == nil:
 		_, err = s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Admin}, ClientIP: v.ip})
-	case route != rule.SendOne: // which pays its rules in one step with those of its phone and category
+	case route != rule.SendOne && route != rule.ClaimCoupon: // which pay their rules in one step with those of their phones
 		_, err = s.applyRules(ctx, v, v.merchantCall(route))
 	}
 	return err
@@ -115,6 +115,19 @@ func (s *server) authenticate(ctx context.Context, authorization string) (access
 
 func (v *visit) merchantCall(route string) policy.Call {
 	return policy.Call{Routes: []string{rule.Any, route}, MerchantID: v.caller.ID(), ClientIP: v.ip}
+}
+
+// endUser reads the address that a merchant names for its customer, if it does, and refuses a banned one.
+func (s *server) endUser(v *visit, ip string) (address netip.Addr, err error) {
+	if ip == "" {
+		return address, nil
+	} else if address, err = limit.ParseIP(ip); err != nil {
+		return address, fault.Invalid.New("invalid_ip", "ip is not an IP address")
+	}
+	if s.Policy.Bans().IP(address) {
+		return address, s.banned(v, bannedAddress)
+	}
+	return address, nil
 }
 
 func (s *server) banned(v *visit, why phrase) error {
@@ -134,7 +147,7 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 		return verdict.Decision, fault.Invalid.New("too_costly", "the message has %d parts, more than the rule %s ever allows at once", call.Parts, verdict.Rule.Name)
 	} else if !verdict.Allowed {
 		why := tooManyCalls
-		if verdict.Dimension == rule.ByPhone {
+		if verdict.Dimension == rule.ByPhone && call.Category != "" {
 			why = tooManyForPhone
 		}
 		problem := v.tooMany(why, verdict.RetryAfter)

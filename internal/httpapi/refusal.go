@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -8,6 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/text/language"
+
+	"github.com/volley/volley/internal/coupon"
+	"github.com/volley/volley/internal/fault"
 )
 
 // phrase is a refusal that an end user may come to read. A %s is how long to wait.
@@ -26,7 +30,25 @@ var (
 	bannedMerchant = phrase{"banned", "This account is banned. Please contact the service's operator.", "该账户已被封禁，请联系平台运营人员。"}
 	bannedAddress  = phrase{"banned", "This IP address is banned. Please contact the service's operator.", "该 IP 地址已被封禁，请联系平台运营人员。"}
 	bannedPhone    = phrase{"banned", "This number is banned, and cannot be sent messages.", "该号码已被封禁，无法向其发送短信。"}
+	bannedClaimant = phrase{"banned", "This number is banned, and cannot claim coupons.", "该号码已被封禁，无法领取优惠券。"}
+
+	couponBusy = phrase{"busy", "Many people are claiming this coupon. Please try again in a moment.", "领取人数较多，请稍后重试。"}
 )
+
+var couponRefusals = map[*fault.Error]string{
+	coupon.ErrSoldOut:        "很抱歉，该优惠券已领完。",
+	coupon.ErrAlreadyClaimed: "该号码已达到此优惠券的领取上限。",
+	coupon.ErrNotStarted:     "该优惠券尚未生效。",
+	coupon.ErrEnded:          "该优惠券已过期。",
+}
+
+// inOwnLanguage gives a coupon's refusal in the caller's language, and leaves any other error alone.
+func (v *visit) inOwnLanguage(err error) error {
+	if refusal, ok := errors.AsType[*fault.Error](err); ok && couponRefusals[refusal] != "" {
+		return v.refusal(http.StatusConflict, phrase{refusal.Code, refusal.Message, couponRefusals[refusal]})
+	}
+	return err
+}
 
 var languages = language.NewMatcher([]language.Tag{language.English, language.SimplifiedChinese, language.TraditionalChinese})
 

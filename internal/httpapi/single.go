@@ -6,12 +6,12 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/channel"
-	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/internal/policy"
@@ -33,6 +33,34 @@ type MessageRequest struct {
 	ExpiresAt *time.Time        `json:"expires_at,omitempty" doc:"For verification the default is 10 minutes on"`
 }
 
+// singleKind is what messages must have in common to share a batch.
+type singleKind struct {
+	merchantID              uuid.UUID
+	category                batch.Category
+	sandboxKnown, onSandbox bool
+	// expiresAt is zero unless the caller has set it.
+	expiresAt time.Time
+}
+
+func kindOf(single *batch.Single, expiresAt *time.Time) singleKind {
+	kind := singleKind{merchantID: single.MerchantID, category: single.Category, sandboxKnown: single.Sandbox != nil, onSandbox: single.OnSandbox()}
+	if expiresAt != nil {
+		kind.expiresAt = expiresAt.UTC()
+	}
+	return kind
+}
+
+type singleGatherer = gatherer[singleKind, *batch.Single, batch.Message]
+
+func storeSingles(ctx context.Context, tx *sqlx.Tx, _ singleKind, singles []*batch.Single) ([]idempotency.Outcome[batch.Message], error) {
+	messages, err := batch.StoreSingles(ctx, tx, singles)
+	outcomes := make([]idempotency.Outcome[batch.Message], len(messages))
+	for i, m := range messages {
+		outcomes[i].Answer = m
+	}
+	return outcomes, err
+}
+
 func (s *server) createMessage(ctx context.Context, input *creation[MessageRequest]) (batch.Message, error) {
 	v := visitOf(ctx)
 	single, call, err := s.checkMessage(ctx, v, input.Body)
@@ -47,11 +75,11 @@ func (s *server) createMessage(ctx context.Context, input *creation[MessageReque
 	decision, refusal := s.applyRules(ctx, v, call)
 	outcome := idempotency.Outcome[batch.Message]{Err: refusal}
 	if refusal == nil {
-		outcome = s.singles.store(single, input.Body.ExpiresAt, request)
+		outcome = s.singles.join(ctx, kindOf(single, input.Body.ExpiresAt), single, request)
 	}
 	// Alone now: a repeat gets its first answer even when a limit is full, and the quota may
 	// cover this message though not its whole group.
-	if refusal != nil && input.Key != "" || errors.Is(outcome.Err, idempotency.ErrRacing) || errors.Is(outcome.Err, batch.ErrOverQuota) {
+	if refusal != nil && input.Key != "" || errors.Is(outcome.Err, batch.ErrOverQuota) {
 		outcome = s.storeAlone(ctx, single, request, refusal)
 	}
 	if !outcome.Created {
@@ -96,12 +124,8 @@ func (s *server) checkMessage(ctx context.Context, v *visit, body MessageRequest
 	if err != nil {
 		return nil, call, err
 	}
-	if body.IP != "" {
-		if call.EndUserIP, err = limit.ParseIP(body.IP); err != nil {
-			return nil, call, fault.Invalid.New("invalid_ip", "ip is not an IP address")
-		} else if s.Policy.Bans().IP(call.EndUserIP) {
-			return nil, call, s.banned(v, bannedAddress)
-		}
+	if call.EndUserIP, err = s.endUser(v, body.IP); err != nil {
+		return nil, call, err
 	}
 	request.List = list.One(body.Phone, body.Vars)
 	single, err := batch.NewSingle(request, body.Reference)

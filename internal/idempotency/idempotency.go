@@ -51,9 +51,9 @@ type Outcome[T any] struct {
 // as JSON, so it must hold no secret.
 func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*sqlx.Tx) (T, error)) (T, error) {
 	for {
-		outcome := Try(ctx, db, []Request{request}, func(tx *sqlx.Tx, _ []int) ([]T, error) {
+		outcome := Try(ctx, db, []Request{request}, func(tx *sqlx.Tx, _ []int) ([]Outcome[T], error) {
 			answer, err := create(tx)
-			return []T{answer}, err
+			return []Outcome[T]{{Answer: answer}}, err
 		})[0]
 		if !errors.Is(outcome.Err, ErrRacing) {
 			return outcome.Answer, outcome.Err
@@ -66,8 +66,8 @@ func Do[T any](ctx context.Context, db *sqlx.DB, request Request, create func(*s
 }
 
 // Try is [Do] for several requests in one transaction, and does not wait for a race.
-// create is given the places of those that are new, and returns an answer for each.
-func Try[T any](ctx context.Context, db *sqlx.DB, requests []Request, create func(tx *sqlx.Tx, fresh []int) ([]T, error)) []Outcome[T] {
+// create is given the places of those that are new, and returns an answer or a refusal for each.
+func Try[T any](ctx context.Context, db *sqlx.DB, requests []Request, create func(tx *sqlx.Tx, fresh []int) ([]Outcome[T], error)) []Outcome[T] {
 	outcomes := make([]Outcome[T], len(requests))
 	err := postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
 		fresh, err := sortOut(ctx, tx, requests, outcomes)
@@ -79,8 +79,9 @@ func Try[T any](ctx context.Context, db *sqlx.DB, requests []Request, create fun
 			return err
 		}
 		for i, place := range fresh {
-			outcomes[place].Answer = answers[i]
+			outcomes[place] = answers[i]
 		}
+		fresh = slices.DeleteFunc(fresh, func(place int) bool { return outcomes[place].Err != nil })
 		if err := store(ctx, tx, requests, outcomes, fresh); err != nil {
 			return err
 		}

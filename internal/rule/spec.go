@@ -38,11 +38,14 @@ const (
 	Login = "login"
 )
 
-// SendOne is the route of a single message.
-const SendOne = "POST /v1/messages"
+// The routes of a single message and of a claim.
+const (
+	SendOne     = "POST /v1/messages"
+	ClaimCoupon = "POST /v1/coupons/{id}/claims"
+)
 
 // phoneRoutes are those on which a call has one phone.
-var phoneRoutes = []string{Any, SendOne, "POST /v1/coupons/{id}/claims"}
+var phoneRoutes = []string{Any, SendOne, ClaimCoupon}
 
 var categories = []string{Any, "verification", "notification", "marketing"}
 

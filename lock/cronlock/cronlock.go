@@ -58,7 +58,9 @@ type Elector struct {
 }
 
 // NewElector returns an elector among those with the same name.
-func NewElector(locker *lock.Locker, name string) *Elector { return &Elector{locker: locker, name: name} }
+func NewElector(locker *lock.Locker, name string) *Elector {
+	return &Elector{locker: locker, name: name}
+}
 
 // IsLeader implements [gocron.Elector]. Its error is that of [lock.Locker.TryLock].
 func (e *Elector) IsLeader(ctx context.Context) (err error) {

@@ -37,6 +37,8 @@ CREATE TABLE batches (
     single         boolean NOT NULL,
     test           boolean NOT NULL,
     resend_of      uuid,
+    -- Each recipient gets one of its codes, for {{coupon}}.
+    coupon_id      uuid,
     fingerprint    bytea,
     send_at        timestamptz,
     expires_at     timestamptz,

@@ -1,0 +1,82 @@
+package coupon
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/couponcode"
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/postgres"
+	"github.com/volley/volley/sms"
+)
+
+// Book decides who gets a code, on one reading of a coupon and of some phones' codes. It stores nothing.
+type Book struct {
+	Coupon
+	held map[sms.Number][]Grant
+}
+
+// Grant is a phone's code.
+type Grant struct {
+	Code  couponcode.Code `db:"code"`
+	Phone sms.Number      `db:"phone"`
+	// Nth is 0 for a code that is out already.
+	Nth int `db:"nth"`
+	// Reusable is for a stored code that a batch has sent and nobody has redeemed.
+	Reusable bool `db:"reusable"`
+}
+
+// AddTo adds a new code to those that are to be issued.
+func (g Grant) AddTo(grants *batch.Grants) {
+	if g.Nth > 0 {
+		grants.Codes, grants.Phones, grants.Nths = append(grants.Codes, int64(g.Code)), append(grants.Phones, int64(g.Phone)), append(grants.Nths, int64(g.Nth))
+	}
+}
+
+// Open reads the codes that some phones have.
+func (c Coupon) Open(ctx context.Context, db sqlx.QueryerContext, phones []sms.Number) (*Book, error) {
+	var stored []Grant
+	err := sqlx.SelectContext(ctx, db, &stored, `
+		SELECT code, phone, nth, batch_id IS NOT NULL AND redeemed_at IS NULL AS reusable
+		FROM coupon_codes WHERE phone = ANY($2::bigint[]) AND coupon_id = $1`, c.ID, postgres.Int64s(phones))
+	b := &Book{Coupon: c, held: make(map[sms.Number][]Grant, len(phones))}
+	for _, g := range stored {
+		b.held[g.Phone] = append(b.held[g.Phone], g)
+	}
+	return b, err
+}
+
+// Room returns how many more codes a phone may have.
+func (b *Book) Room(phone sms.Number) int { return b.PerUserLimit - len(b.held[phone]) }
+
+// Take gives a phone a new code.
+func (b *Book) Take(phone sms.Number) (Grant, *fault.Error) {
+	switch {
+	case b.EndedBy(b.ReadAt):
+		return Grant{}, ErrEnded
+	case b.Room(phone) <= 0:
+		return Grant{}, ErrAlreadyClaimed
+	case b.Remaining <= 0:
+		return Grant{}, ErrSoldOut
+	}
+	g := Grant{Code: couponcode.New(), Phone: phone, Nth: 1}
+	for slices.ContainsFunc(b.held[phone], func(other Grant) bool { return other.Nth == g.Nth }) { // a returned code leaves a gap
+		g.Nth++
+	}
+	b.held[phone], b.Remaining = append(b.held[phone], g), b.Remaining-1
+	return g, nil
+}
+
+// Again returns the code that an earlier batch tried to send a phone, for a resend to carry.
+func (b *Book) Again(phone sms.Number) (Grant, bool) {
+	for i, g := range b.held[phone] {
+		if g.Reusable && !b.EndedBy(b.ReadAt) {
+			b.held[phone][i].Reusable = false
+			return Grant{Code: g.Code, Phone: phone}, true
+		}
+	}
+	return Grant{}, false
+}

@@ -1,0 +1,79 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+
+	"github.com/volley/volley/internal/batch"
+	"github.com/volley/volley/internal/coupon"
+	"github.com/volley/volley/internal/optout"
+	"github.com/volley/volley/sms"
+)
+
+func (s *sender) phonesOf(group []outgoing) []sms.Number {
+	phones := make([]sms.Number, len(group))
+	for i, m := range group {
+		phones[i] = s.slice.Recipients[m.index].Phone
+	}
+	return phones
+}
+
+var (
+	banned   = batch.Skip{Reason: batch.ReasonBanned, Detail: batch.BannedPhone}
+	optedOut = batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
+)
+
+// bar returns, for each of a group, why its number must not get it, or nil.
+func (s *sender) bar(ctx context.Context, group []outgoing) ([]*batch.Skip, error) {
+	var out map[sms.Number]bool
+	if s.batch.Category == batch.Marketing {
+		var err error
+		if out, err = optout.Among(ctx, s.DB, s.batch.MerchantID, s.phonesOf(group)); err != nil {
+			return nil, err
+		}
+	}
+	bans, barred := s.Policy.Bans(), make([]*batch.Skip, len(group))
+	for i, m := range group {
+		if phone := s.slice.Recipients[m.index].Phone; bans.Phone(phone) {
+			barred[i] = &banned
+		} else if out[phone] {
+			barred[i] = &optedOut
+		}
+	}
+	return barred, nil
+}
+
+// grantCodes picks a code for each of a group that has none, or bars it. Only the mark issues them.
+// It returns as much of the group as it could decide.
+func (s *sender) grantCodes(ctx context.Context, group []outgoing, barred []*batch.Skip) ([]outgoing, error) {
+	c, err := coupon.Get(ctx, s.DB, s.batch.MerchantID, *s.batch.CouponID)
+	if err != nil {
+		return nil, err
+	}
+	phones := s.phonesOf(group)
+	book, err := c.Open(ctx, s.DB, phones)
+	if err != nil {
+		return nil, err
+	}
+	for i := range group {
+		m, again := &group[i], false
+		if m.grant = (coupon.Grant{}); barred[i] != nil || s.slice.Statuses[m.index].Code != 0 && !c.EndedBy(c.ReadAt) {
+			continue
+		}
+		if s.batch.ResendOf != nil {
+			if m.grant, again = book.Again(phones[i]); again {
+				continue
+			}
+		}
+		grant, refusal := book.Take(phones[i])
+		if refusal == nil {
+			m.grant = grant
+			continue
+		}
+		if errors.Is(refusal, coupon.ErrSoldOut) && c.Remaining > 0 { // a rule may yet refuse one of those who took the last
+			return group[:i], nil
+		}
+		barred[i] = &batch.Skip{Reason: refusal.Code, Detail: refusal.Message}
+	}
+	return group, nil
+}
