@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -73,11 +74,15 @@ func servePeer(setting string) error {
 
 // claimRate has 64 callers claim at a URL, each time with a new phone and a new key.
 func (b *bench) claimRate(ctx context.Context, key, url string) (float64, error) {
-	return b.callRate(ctx, 64, func(phone string) error {
-		body := jsonBody(`{"phone": "+%s"}`, phone)
-		body.idempotencyKey = rand.Text()
-		code, err := call[coupon.Code](ctx, key, http.MethodPost, url, body)
-		if err == nil && len(code.Code) != 12 {
+	const count = 64
+	posters, err := dialPosters(url, key, count)
+	defer posters.close()
+	if err != nil {
+		return 0, err
+	}
+	return b.callRate(ctx, count, func(phone string) error {
+		answer, err := posters.post(`{"phone": "+` + phone + `"}`)
+		if err == nil && !bytes.Contains(answer, []byte(`"code":"`)) {
 			err = errors.New("a claim got no code")
 		}
 		return err

@@ -21,10 +21,9 @@ const (
 
 // list is the body of a POST /v1/batches.
 type list struct {
-	contentType    string
-	body           []byte
-	size           int
-	idempotencyKey string
+	contentType string
+	body        []byte
+	size        int
 }
 
 // eachRecipient makes distinct mobile numbers in random order, new at every run.

@@ -114,9 +114,6 @@ func request(ctx context.Context, key, method, url string, body list) (int, []by
 	}
 	r.Header.Set("Authorization", "Bearer "+key)
 	r.Header.Set("Content-Type", cmp.Or(body.contentType, "application/json"))
-	if body.idempotencyKey != "" {
-		r.Header.Set("Idempotency-Key", body.idempotencyKey)
-	}
 	response, err := client.Do(r)
 	if err != nil {
 		return 0, nil, err

@@ -89,9 +89,10 @@ func TestSchedulersWithSkewedClocksAndKillsMakeOneBatchForEachDueTime(t *testing
 		schedulers[round%3].Stop(syscall.SIGKILL)
 		start(round % 3)
 		for _, node := range d.redis {
-			if round == 3 {
+			switch round {
+			case 3:
 				testenv.RedisClient(t, node.URL).FlushAll(t.Context())
-			} else if round == 6 {
+			case 6:
 				node.Cut()
 			}
 		}

@@ -115,7 +115,7 @@ func (s *server) start(t *testing.T) {
 	var err error
 	s.Server, err = localstack.StartRedis(t.Context(), t.TempDir(), "history")
 	testenv.Check(t, err)
-	t.Cleanup(s.Server.Stop)
+	t.Cleanup(s.Stop)
 	if s.link == nil {
 		s.link = testenv.NewProxy(t, s.URL)
 	} else {

@@ -102,7 +102,8 @@ func (h *hold) watch() {
 	expiry := time.AfterFunc(time.Until(h.validUntil), func() { h.cancel(ErrLost) })
 	defer expiry.Stop()
 	if config.MaxHold > 0 {
-		defer time.AfterFunc(config.MaxHold-time.Since(h.began), func() { h.cancel(ErrMaxHold) }).Stop()
+		limit := time.AfterFunc(config.MaxHold-time.Since(h.began), func() { h.cancel(ErrMaxHold) })
+		defer limit.Stop()
 	}
 	for validUntil := h.validUntil; h.ctx.Err() == nil; {
 		if !time.Now().Before(validUntil) { // as after a pause, when the timer has yet to run

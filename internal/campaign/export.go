@@ -85,7 +85,7 @@ func (s Sheet) Export(ctx context.Context, db sqlx.QueryerContext, to io.Writer,
 
 // ExportSkipped writes the rows that a request would leave out.
 func (s Sheet) ExportSkipped(ctx context.Context, p Previewer, to io.Writer, request batch.Request) error {
-	r, err := p.rehearse(ctx, request)
+	r, err := p.rehearse(request)
 	if err != nil {
 		return err
 	}

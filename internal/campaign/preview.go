@@ -87,7 +87,7 @@ type CouponOutlook struct {
 
 // Preview reads the whole list.
 func (p Previewer) Preview(ctx context.Context, request batch.Request) (Preview, error) {
-	r, err := p.rehearse(ctx, request)
+	r, err := p.rehearse(request)
 	if err != nil {
 		return Preview{}, err
 	}

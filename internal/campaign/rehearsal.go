@@ -36,8 +36,7 @@ type rehearsal struct {
 	// sentTo has a number once for each message that it would get.
 	sentTo batch.SeenSet
 	// codes is nil without a coupon.
-	codes  *CouponOutlook
-	coupon coupon.Coupon
+	codes *CouponOutlook
 }
 
 type rehearsed struct {
@@ -45,17 +44,12 @@ type rehearsed struct {
 	text string
 }
 
-func (p Previewer) rehearse(ctx context.Context, request batch.Request) (*rehearsal, error) {
+func (p Previewer) rehearse(request batch.Request) (*rehearsal, error) {
 	h, rows, err := batch.Rehearse(request)
 	if err != nil {
 		return nil, err
 	}
-	r := &rehearsal{Previewer: p, header: h, rows: rows, forecast: p.forecastFor(h)}
-	if h.IssuesCodes() {
-		r.coupon, err = coupon.Get(ctx, p.DB, h.MerchantID, *h.CouponID)
-		r.codes = &CouponOutlook{Remaining: r.coupon.Remaining}
-	}
-	return r, err
+	return &rehearsal{Previewer: p, header: h, rows: rows, forecast: p.forecastFor(h)}, nil
 }
 
 func (p Previewer) forecastFor(h *batch.Header) *policy.Forecast {
@@ -107,9 +101,11 @@ func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
 		return err
 	}
 	var book *coupon.Book
-	if r.codes != nil {
-		if book, err = r.coupon.Open(ctx, r.DB, phones); err != nil {
+	if r.header.IssuesCodes() {
+		if book, err = coupon.Open(ctx, r.DB, r.header.MerchantID, *r.header.CouponID, phones); err != nil {
 			return err
+		} else if r.codes == nil {
+			r.codes = &CouponOutlook{Remaining: book.Remaining}
 		}
 	}
 	for i, row := range open {

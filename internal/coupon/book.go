@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
@@ -36,17 +37,28 @@ func (g Grant) AddTo(grants *batch.Grants) {
 	}
 }
 
-// Open reads the codes that some phones have.
-func (c Coupon) Open(ctx context.Context, db sqlx.QueryerContext, phones []sms.Number) (*Book, error) {
-	var stored []Grant
-	err := sqlx.SelectContext(ctx, db, &stored, `
-		SELECT code, phone, nth, batch_id IS NOT NULL AND redeemed_at IS NULL AS reusable
-		FROM coupon_codes WHERE phone = ANY($2::bigint[]) AND coupon_id = $1`, c.ID, postgres.Int64s(phones))
-	b := &Book{Coupon: c, held: make(map[sms.Number][]Grant, len(phones))}
-	for _, g := range stored {
-		b.held[g.Phone] = append(b.held[g.Phone], g)
+// Open reads a merchant's coupon, and the codes that some phones have of it.
+func Open(ctx context.Context, db sqlx.QueryerContext, merchantID, id uuid.UUID, phones []sms.Number) (*Book, error) {
+	var rows []struct {
+		Coupon
+		Grant
 	}
-	return b, err
+	err := sqlx.SelectContext(ctx, db, &rows, `
+		SELECT `+columns+`, held.* FROM coupons, (
+			SELECT code, phone, nth, batch_id IS NOT NULL AND redeemed_at IS NULL AS reusable
+			FROM coupon_codes WHERE phone = ANY($3::bigint[]) AND coupon_id = $2
+			UNION ALL SELECT 0, 0, 0, false) held -- so that there is always a row
+		WHERE merchant_id = $1 AND id = $2`, merchantID, id, postgres.Int64s(phones))
+	if err != nil {
+		return nil, err
+	} else if len(rows) == 0 {
+		return nil, fault.Missing("coupon")
+	}
+	b := &Book{Coupon: rows[0].Coupon, held: make(map[sms.Number][]Grant, len(phones))}
+	for _, row := range rows {
+		b.held[row.Phone] = append(b.held[row.Phone], row.Grant)
+	}
+	return b, nil
 }
 
 // Room returns how many more codes a phone may have.

@@ -24,40 +24,6 @@ type Code struct {
 	RedeemedAt *time.Time `json:"redeemed_at" db:"redeemed_at"`
 }
 
-// Claimed is what became of one claim.
-type Claimed struct {
-	Code Code
-	Err  error
-}
-
-// Claim decides several phones' claims in their order, under the coupon's row lock.
-func Claim(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID, phones []sms.Number) ([]Claimed, error) {
-	c, err := lock(ctx, tx, merchantID, id)
-	if err != nil {
-		return nil, err
-	} else if err := c.checkValid(); err != nil {
-		return nil, err
-	}
-	book, err := c.Open(ctx, tx, phones)
-	if err != nil {
-		return nil, err
-	}
-	var grants batch.Grants
-	claims := make([]Claimed, len(phones))
-	for i, phone := range phones {
-		if g, refusal := book.Take(phone); refusal != nil {
-			claims[i].Err = refusal
-		} else {
-			g.AddTo(&grants)
-			claims[i].Code = Code{Code: g.Code.String(), CouponID: id, CreatedAt: c.ReadAt}
-		}
-	}
-	if grants.Codes != nil {
-		_, err = tx.ExecContext(ctx, `SELECT issue_coupon_codes($1, NULL, $2, $3, $4)`, id, grants.Codes, grants.Phones, grants.Nths)
-	}
-	return claims, err
-}
-
 type codeRow struct {
 	Number couponcode.Code `db:"number"`
 	Code

@@ -46,22 +46,20 @@ func (s *sender) bar(ctx context.Context, group []outgoing) ([]*batch.Skip, erro
 // grantCodes picks a code for each of a group that has none, or bars it. Only the mark issues them.
 // It returns as much of the group as it could decide.
 func (s *sender) grantCodes(ctx context.Context, group []outgoing, barred []*batch.Skip) ([]outgoing, error) {
-	c, err := coupon.Get(ctx, s.DB, s.batch.MerchantID, *s.batch.CouponID)
-	if err != nil {
-		return nil, err
-	}
 	phones := s.phonesOf(group)
-	book, err := c.Open(ctx, s.DB, phones)
+	book, err := coupon.Open(ctx, s.DB, s.batch.MerchantID, *s.batch.CouponID, phones)
 	if err != nil {
 		return nil, err
 	}
+	c := book.Coupon // as it was read
 	for i := range group {
-		m, again := &group[i], false
+		m := &group[i]
 		if m.grant = (coupon.Grant{}); barred[i] != nil || s.slice.Statuses[m.index].Code != 0 && !c.EndedBy(c.ReadAt) {
 			continue
 		}
 		if s.batch.ResendOf != nil {
-			if m.grant, again = book.Again(phones[i]); again {
+			if earlier, found := book.Again(phones[i]); found {
+				m.grant = earlier
 				continue
 			}
 		}

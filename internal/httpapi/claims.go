@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -59,16 +58,10 @@ func newClaimGatherer(config Config) *claimGatherer {
 		ctx, cancel := context.WithTimeout(context.Background(), claimTimeout)
 		return ctx, func() { cancel(); unlock() }, nil
 	}
-	return &claimGatherer{db: config.DB, most: mostClaims, enter: enter, serve: serveClaims}
-}
-
-func serveClaims(ctx context.Context, tx *sqlx.Tx, kind claimKind, phones []sms.Number) ([]idempotency.Outcome[coupon.Code], error) {
-	claims, err := coupon.Claim(ctx, tx, kind.merchantID, kind.couponID, phones)
-	outcomes := make([]idempotency.Outcome[coupon.Code], len(claims))
-	for i, claim := range claims {
-		outcomes[i].Answer, outcomes[i].Err = claim.Code, claim.Err
+	serve := func(ctx context.Context, kind claimKind, phones []sms.Number, requests []idempotency.Request) []idempotency.Outcome[coupon.Code] {
+		return coupon.Claim(ctx, config.DB, kind.merchantID, kind.couponID, phones, requests)
 	}
-	return outcomes, err
+	return &claimGatherer{most: mostClaims, enter: enter, serve: serve}
 }
 
 // ClaimRequest is one person's claim.
@@ -118,7 +111,7 @@ func (s *server) claimCoupon(ctx context.Context, input *claimInput) (code coupo
 
 // isBusy knows the ways in which a wait for the lock or for the coupon's row can end.
 func isBusy(err error) bool {
-	return errors.Is(err, lock.ErrHeld) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, sql.ErrTxDone) || pq.As(err, pqerror.QueryCanceled) != nil
+	return errors.Is(err, lock.ErrHeld) || errors.Is(err, context.DeadlineExceeded) || pq.As(err, pqerror.QueryCanceled) != nil
 }
 
 func (s *server) claimant(ctx context.Context, v *visit, claim ClaimRequest) (sms.Number, error) {

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/pause"
 )
@@ -15,11 +13,10 @@ import (
 // gatherer serves calls of one kind that come at the same moment in one transaction. A lone
 // call waits for nothing: a group is what came while the last was served.
 type gatherer[Kind comparable, In, Out any] struct {
-	db   *sqlx.DB
 	most int
 	// enter, if set, comes before a group is formed, so that all who wait meanwhile are in it. Its error is theirs.
 	enter func(Kind) (ctx context.Context, leave func(), err error)
-	serve func(context.Context, *sqlx.Tx, Kind, []In) ([]idempotency.Outcome[Out], error)
+	serve func(context.Context, Kind, []In, []idempotency.Request) []idempotency.Outcome[Out]
 
 	mu sync.Mutex
 	// waiting has an entry for each kind that is being served.
@@ -52,38 +49,37 @@ func (g *gatherer[Kind, In, Out]) join(ctx context.Context, kind Kind, input In,
 	}
 }
 
+// longestStay is how long one entry goes on serving new groups.
+const longestStay = 50 * time.Millisecond
+
 func (g *gatherer[Kind, In, Out]) work(kind Kind) {
-	for more := true; more; more = g.hasMore(kind) {
+	for more := true; more; {
 		ctx, leave, err := context.Background(), func() {}, error(nil) // the database's own timeouts bound it
 		if g.enter != nil {
 			ctx, leave, err = g.enter(kind)
 		}
-		group := g.take(kind)
 		if err != nil {
-			for _, a := range group {
+			for _, a := range g.take(kind) {
 				a.done <- idempotency.Outcome[Out]{Err: err}
 			}
+			more = g.hasMore(kind)
 			continue
 		}
-		for i, outcome := range g.try(ctx, kind, group) {
-			group[i].done <- outcome
+		for entered := time.Now(); more && time.Since(entered) < longestStay; more = g.hasMore(kind) {
+			g.serveGroup(ctx, kind, g.take(kind))
 		}
 		leave()
 	}
 }
 
-func (g *gatherer[Kind, In, Out]) try(ctx context.Context, kind Kind, group []*arrival[In, Out]) []idempotency.Outcome[Out] {
-	requests := make([]idempotency.Request, len(group))
+func (g *gatherer[Kind, In, Out]) serveGroup(ctx context.Context, kind Kind, group []*arrival[In, Out]) {
+	inputs, requests := make([]In, len(group)), make([]idempotency.Request, len(group))
 	for i, a := range group {
-		requests[i] = a.request
+		inputs[i], requests[i] = a.input, a.request
 	}
-	return idempotency.Try(ctx, g.db, requests, func(tx *sqlx.Tx, fresh []int) ([]idempotency.Outcome[Out], error) {
-		inputs := make([]In, len(fresh))
-		for i, place := range fresh {
-			inputs[i] = group[place].input
-		}
-		return g.serve(ctx, tx, kind, inputs)
-	})
+	for i, outcome := range g.serve(ctx, kind, inputs, requests) {
+		group[i].done <- outcome
+	}
 }
 
 func (g *gatherer[Kind, In, Out]) take(kind Kind) []*arrival[In, Out] {

@@ -52,13 +52,14 @@ func kindOf(single *batch.Single, expiresAt *time.Time) singleKind {
 
 type singleGatherer = gatherer[singleKind, *batch.Single, batch.Message]
 
-func storeSingles(ctx context.Context, tx *sqlx.Tx, _ singleKind, singles []*batch.Single) ([]idempotency.Outcome[batch.Message], error) {
-	messages, err := batch.StoreSingles(ctx, tx, singles)
-	outcomes := make([]idempotency.Outcome[batch.Message], len(messages))
-	for i, m := range messages {
-		outcomes[i].Answer = m
-	}
-	return outcomes, err
+func (c Config) storeSingles(ctx context.Context, _ singleKind, singles []*batch.Single, requests []idempotency.Request) []idempotency.Outcome[batch.Message] {
+	return idempotency.Try(ctx, c.DB, requests, func(tx *sqlx.Tx, fresh []int) ([]batch.Message, error) {
+		chosen := make([]*batch.Single, len(fresh))
+		for i, place := range fresh {
+			chosen[i] = singles[place]
+		}
+		return batch.StoreSingles(ctx, tx, chosen)
+	})
 }
 
 func (s *server) createMessage(ctx context.Context, input *creation[MessageRequest]) (batch.Message, error) {

@@ -39,8 +39,8 @@ CREATE INDEX api_keys_merchant ON api_keys (merchant_id, id);
 
 CREATE TABLE idempotency_keys (
     caller      uuid NOT NULL,
-    route       text NOT NULL,
-    key         text NOT NULL,
+    route       text COLLATE "C" NOT NULL,
+    key         text COLLATE "C" NOT NULL,
     fingerprint bytea NOT NULL,
     -- Not jsonb, which refuses some text.
     answer      json NOT NULL,
