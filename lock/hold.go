@@ -114,6 +114,8 @@ func (h *hold) watch() {
 		case err == nil:
 			validUntil = next
 			expiry.Reset(time.Until(validUntil))
+			// Only now may the other nodes have it too: one that has forgotten it cannot vouch that nobody had it meanwhile.
+			h.ask(h.ctx, take, h.token)
 		case errors.Is(err, ErrHeld):
 			h.cancel(fmt.Errorf("%w: too few nodes still have it", ErrLost))
 		}

@@ -81,12 +81,11 @@ type Locker struct {
 
 // New returns a locker over independent nodes: no replicas, and no two on one server. Three or
 // five survive the loss of one or two. Give their clients ContextTimeoutEnabled and MaxRetries -1.
-// It panics without a node.
+// It panics without a node, or with a lease of under 10 ms.
 func New(clients []redis.UniversalClient, config Config) *Locker {
-	if len(clients) == 0 {
-		panic("lock: no nodes")
+	if config.Lease = cmp.Or(config.Lease, 10*time.Second); len(clients) == 0 || config.Lease < 10*time.Millisecond {
+		panic("lock: no nodes, or a lease of under 10 ms")
 	}
-	config.Lease = cmp.Or(config.Lease, 10*time.Second)
 	config.MaxHold = cmp.Or(config.MaxHold, 10*time.Minute)
 	if config.Observe == nil {
 		config.Observe = func(Event) {}
@@ -99,7 +98,7 @@ func New(clients []redis.UniversalClient, config Config) *Locker {
 }
 
 // Close ends the locker's subscriptions, and waits for the requests that are on their way. Unlock
-// first. It leaves the clients open.
+// first, and take no lock afterwards. It leaves the clients open.
 func (l *Locker) Close() {
 	l.closing.Do(func() { close(l.closed) })
 	for _, n := range l.nodes {
@@ -121,6 +120,7 @@ func (l *Locker) Lock(ctx context.Context, name string) (*Lock, error) {
 }
 
 // Do waits for the lock, runs work under the lock's context, and unlocks even on a panic.
+// If the lock was lost meanwhile, its error includes [ErrLost].
 func (l *Locker) Do(ctx context.Context, name string, work func(context.Context) error) error {
 	lock, err := l.Lock(ctx, name)
 	return lock.run(err, work)
@@ -182,5 +182,9 @@ func (l *Lock) run(lockErr error, work func(context.Context) error) error {
 		return lockErr
 	}
 	defer l.Unlock()
-	return work(l.ctx)
+	err := work(l.ctx)
+	if cause := context.Cause(l.ctx); errors.Is(cause, ErrLost) && !errors.Is(err, ErrLost) {
+		return errors.Join(err, cause)
+	}
+	return err
 }

@@ -84,6 +84,9 @@ func (h *hold) elect(ctx context.Context, kind kind, token int64) (e election, e
 			straggler = time.After(max(patience, 2*time.Since(began)))
 		}
 	}
+	if kind == renewal { // those that failed may still have it
+		return e, fmt.Errorf("%w: %w", ErrNoQuorum, errors.Join(failures...))
+	}
 	return e, ErrHeld
 }
 

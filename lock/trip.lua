@@ -5,7 +5,7 @@
 -- ARGV   a deadline or 0, the lease, a waiter's lease; then for each request its kind and
 --        owner and, unless it gives the lock back, its token, its counter's slot and its ticket
 -- Kinds  t takes the lock; w also joins the line if it cannot; f takes it only from the line's head;
---        r renews; y gives it back, and keeps the place in the line; u leaves both; c reads the clock
+--        r renews it, where it is still held; y gives it back, and keeps the place in the line; u leaves both; c reads the clock
 -- Reply  the time in microseconds, or 0; then for each request -2 for late, -1 for refused, or for
 --        a grant 0, or the counter if that is not below the token
 local call, reply, at, now = redis.call, { 0 }, 4, nil
@@ -32,7 +32,7 @@ for i = 2, #KEYS do
     if ARGV[1] ~= '0' and now > tonumber(ARGV[1]) then
       answer = -2
     elseif kind ~= 'c' then
-      local granted = kind ~= 'f' and call('SET', key, owner, 'NX', 'PX', ARGV[2])
+      local granted = kind ~= 'f' and kind ~= 'r' and call('SET', key, owner, 'NX', 'PX', ARGV[2])
       if kind == 'f' or kind == 'w' and not granted then
         local name, millis = string.sub(key, 1, -5), math.floor(now / 1000)
         local line, live = name .. 'line', name .. 'live'
@@ -44,12 +44,9 @@ for i = 2, #KEYS do
         call('PEXPIRE', live, ARGV[3])
         granted = kind == 'f' and call('ZRANGE', line, 0, 0)[1] == owner and call('SET', key, owner, 'NX', 'PX', ARGV[2])
       end
-      -- A node that has forgotten a lock gets it again, but cannot vouch that nobody had it meanwhile.
-      local forgotten = granted and kind == 'r'
       if granted or call('GET', key) == owner and call('PEXPIRE', key, ARGV[2]) then
         local counter = tonumber(call('HGET', KEYS[1], slot)) or 0
         if tonumber(token) > counter then call('HSET', KEYS[1], slot, token) else answer = counter end
-        if forgotten then answer = -1 end
       else
         answer = -1
       end

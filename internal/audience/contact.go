@@ -76,8 +76,8 @@ func (d Details) tidy() (Details, error) {
 		return d, fault.Invalid.New("invalid_contact", "a contact has at most %d tags and %d attributes", maxTags, maxAttributes)
 	case slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > maxNameBytes || strings.ContainsRune(name, 0) }):
 		return d, fault.Invalid.New("invalid_contact", "a tag, an attribute's name or a consent's source has 1 to %d bytes, and no NUL", maxNameBytes)
-	case d.Consent != nil && d.Consent.At != nil && time.Until(*d.Consent.At) > 24*time.Hour:
-		return d, fault.Invalid.New("invalid_contact", "the consent's time is in the future")
+	case d.Consent != nil && d.Consent.At != nil && (time.Until(*d.Consent.At) > 24*time.Hour || d.Consent.At.Year() < 1970):
+		return d, fault.Invalid.New("invalid_contact", "the consent's time is in the future, or before 1970")
 	}
 	return tidied, nil
 }

@@ -195,7 +195,7 @@ func selectBatches(ctx context.Context, db sqlx.QueryerContext, scope Scope, con
 func (h *Header) view(counts []int64) Batch {
 	b := Batch{
 		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
-		Text: h.Readable(h.Text), Brief: h.Readable(h.Brief), Total: h.Total, Counts: map[State]int{},
+		Text: h.Category.Readable(h.Text), Brief: h.Category.Readable(h.Brief), Total: h.Total, Counts: map[State]int{},
 		PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf, CouponID: h.CouponID,
 		SendAt: h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
 	}
@@ -214,9 +214,9 @@ func (h *Header) view(counts []int64) Batch {
 	return b
 }
 
-// Readable returns one of the batch's texts as it may be shown.
-func (h *Header) Readable(text string) string {
-	if h.Category == Verification && text != "" {
+// Readable returns a text as it may be shown.
+func (c Category) Readable(text string) string {
+	if c == Verification && text != "" {
 		return masked
 	}
 	return text

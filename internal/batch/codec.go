@@ -120,6 +120,7 @@ func (p *packer) recipient(r Recipient) {
 	p.int(r.Line)
 	p.number(int64(r.Phone))
 	p.texts(r.Values)
+	p.number(int64(r.Code))
 	if p.flag(r.Skip != nil); r.Skip != nil {
 		p.text(r.Skip.Reason)
 		p.text(r.Skip.Detail)
@@ -130,7 +131,7 @@ func (p *packer) recipient(r Recipient) {
 func unpackRecipients(data []byte, size int) ([]Recipient, error) {
 	u, recipients := newUnpacker(data), make([]Recipient, 0, size)
 	for u.more() {
-		r := Recipient{Line: u.int(), Phone: sms.Number(u.number()), Values: u.texts()}
+		r := Recipient{Line: u.int(), Phone: sms.Number(u.number()), Values: u.texts(), Code: couponcode.Code(u.number())}
 		if u.flag() {
 			r.Skip = &Skip{Reason: u.text(), Detail: u.text(), Typed: u.text()}
 		}

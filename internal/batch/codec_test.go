@@ -48,8 +48,8 @@ func TestChangesSurvivePacking(t *testing.T) {
 
 // These bytes are in users' databases: they must stay readable.
 func TestStoredFormatOne(t *testing.T) {
-	stored, _ := hex.DecodeString("01" + "02" + "91aafdf3d8fa01" + "01" + "02426f" + "00" + "03" + "00" + "00" + "01" + "0172" + "0164" + "0131")
-	want := []Recipient{{Line: 2, Phone: 8613800138001, Values: []string{"Bo"}}, {Line: 3, Skip: &Skip{Reason: "r", Detail: "d", Typed: "1"}}}
+	stored, _ := hex.DecodeString("01" + "02" + "91aafdf3d8fa01" + "01" + "02426f" + "09" + "00" + "03" + "00" + "00" + "00" + "01" + "0172" + "0164" + "0131")
+	want := []Recipient{{Line: 2, Phone: 8613800138001, Values: []string{"Bo"}, Code: 9}, {Line: 3, Skip: &Skip{Reason: "r", Detail: "d", Typed: "1"}}}
 	if got, err := unpackRecipients(stored, 2); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -65,7 +65,7 @@ func (j *judge) rows(yield func(Judged, error) bool) {
 
 func (j *judge) decide(row list.Row) Recipient {
 	phone, err := j.request.Numbers.Parse(row.Phone)
-	r, length := Recipient{Line: row.Line, Phone: phone, Values: row.Values}, 0
+	r, length := Recipient{Line: row.Line, Phone: phone, Values: row.Values, Code: row.Code}, 0
 	for _, value := range row.Values {
 		length += len(value)
 	}

@@ -94,7 +94,7 @@ func (v *viewer) view(index int) Message {
 	}
 	if recipient.Skip == nil && recipient.Phone != 0 && v.header.Text != "" {
 		text := v.composer.Text(recipient, status.Code)
-		m.Text, m.Parts = v.header.Readable(text), sms.CountParts(text)
+		m.Text, m.Parts = v.header.Category.Readable(text), sms.CountParts(text)
 	}
 	if !status.NotBefore.IsZero() {
 		m.RetryAt = &status.NotBefore

@@ -94,13 +94,19 @@ func (u *Unreached) read(ctx context.Context, db sqlx.QueryerContext, variables 
 			for i, slot := range slots {
 				values[i] = r.Values[slot]
 			}
-			if u.found = append(u.found, number); !yield(list.Row{Line: r.Line, Phone: r.Phone.String(), Values: values}) {
+			row := list.Row{Line: r.Line, Phone: r.Phone.String(), Values: values, Code: r.Code}
+			if status := &s.Statuses[index]; status.State == Unknown || status.State == Undelivered || status.Taken != 0 {
+				row.Code = status.Code
+			}
+			if u.found = append(u.found, number); !yield(row) {
 				return nil
 			}
 		}
 		u.found = slices.Compact(u.found)
 	}
-	if len(u.found) == 0 {
+	if len(u.found) == 0 && u.IncludeUnknown {
+		return fault.Invalid.New("nothing_to_resend", "no row is left to send again")
+	} else if len(u.found) == 0 {
 		return fault.Invalid.New("nothing_to_resend", "no row is left to send again; those that may have arrived need include_unknown (--include-unknown)")
 	}
 	return nil

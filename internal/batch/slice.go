@@ -77,7 +77,7 @@ func (row sliceRow) open(ctx context.Context, db sqlx.QueryerContext, batchID uu
 	}
 	s := &Slice{Recipients: recipients, Statuses: make([]Status, row.Size), batchID: batchID, batchText: batchID.String(), number: row.Number}
 	for i, recipient := range recipients {
-		if s.Statuses[i].State = Pending; recipient.Skip != nil {
+		if s.Statuses[i].State, s.Statuses[i].Code = Pending, recipient.Code; recipient.Skip != nil {
 			s.Statuses[i] = Status{State: Skipped, Reason: recipient.Skip.Reason, Detail: recipient.Skip.Detail}
 		}
 	}

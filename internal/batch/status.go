@@ -73,6 +73,8 @@ type Recipient struct {
 	Values []string
 	// Skip is set for a row that was left out when the list was read.
 	Skip *Skip
+	// Code is one that an earlier batch may have brought the person. It never returns to the stock.
+	Code couponcode.Code
 }
 
 // Skip says why a row was left out.

@@ -5,6 +5,7 @@ package campaign
 import (
 	"cmp"
 	"context"
+	"iter"
 
 	"github.com/jmoiron/sqlx"
 
@@ -108,25 +109,28 @@ func (s Sender) AsTest(request batch.Request) (batch.Request, error) {
 	if err != nil {
 		return request, err
 	}
-	for row, err := range rows {
-		if err != nil {
-			return request, err
-		} else if row.Skip != nil {
-			continue
-		}
-		values := append([]string{}, row.Values...)
-		request.Test, request.SendAt, request.ExpiresAt = true, nil, nil
-		request.List = func([]string) list.Rows {
-			return list.Yielding(func(yield func(list.Row) bool) error {
-				for i, phone := range s.TestPhones {
-					if !yield(list.Row{Line: i + 1, Phone: phone, Values: values}) {
-						break
-					}
+	row, err := FirstReachable(rows)
+	request.Test, request.SendAt, request.ExpiresAt = true, nil, nil
+	request.List = func([]string) list.Rows {
+		return list.Yielding(func(yield func(list.Row) bool) error {
+			for i, phone := range s.TestPhones {
+				if !yield(list.Row{Line: i + 1, Phone: phone, Values: row.Values}) {
+					break
 				}
-				return nil
-			})
-		}
-		return request, nil
+			}
+			return nil
+		})
 	}
-	return request, fault.Invalid.New("no_recipients", "every row would be skipped, so there is no text to test: see the preview")
+	return request, err
+}
+
+// FirstReachable returns the first row that is not skipped, or says why there is none.
+func FirstReachable(rows iter.Seq2[batch.Judged, error]) (batch.Recipient, error) {
+	var last batch.Recipient
+	for row, err := range rows {
+		if last = row.Recipient; err != nil || row.Skip == nil {
+			return last, err
+		}
+	}
+	return last, fault.Invalid.New("no_recipients", "every row would be skipped; for line %d: %s", last.Line, last.Skip.Detail)
 }

@@ -136,7 +136,7 @@ func (t *tally) add(row rehearsed) error {
 	}
 	t.Encodings[encoding.String()]++
 	if len(t.Samples) < shownSamples || parts > t.longest.Parts {
-		sample := Sample{row.Line, row.Number(), t.header.Readable(row.text), encoding.String(), parts}
+		sample := Sample{row.Line, row.Number(), t.header.Category.Readable(row.text), encoding.String(), parts}
 		if len(t.Samples) < shownSamples {
 			t.Samples = append(t.Samples, sample)
 		}

@@ -112,19 +112,16 @@ func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
 		if optedOut[row.Phone] {
 			row.Skip = &batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
 		} else {
-			row.Skip = r.admit(row.Phone, rooms[i], book)
+			row.Skip = r.admit(row, rooms[i], book)
 		}
 	}
 	return nil
 }
 
 // admit counts a message against its number's cap and the coupon, or says why it is skipped.
-func (r *rehearsal) admit(phone sms.Number, room policy.Room, book *coupon.Book) *batch.Skip {
-	earlier, needsCode := r.earlierTo(phone), book != nil
-	if needsCode && r.header.ResendOf != nil {
-		_, again := book.Again(phone)
-		needsCode = !again
-	}
+func (r *rehearsal) admit(row *rehearsed, room policy.Room, book *coupon.Book) *batch.Skip {
+	phone := row.Phone
+	earlier, needsCode := r.earlierTo(phone), book != nil && row.Code == 0
 	capped := room.Rule != nil && int64(earlier) >= room.Messages
 	switch {
 	case needsCode && earlier >= book.Room(phone):

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 
@@ -58,6 +59,9 @@ func (r resource[T]) listCommand(short string, filters map[string]string) *cobra
 // keyCommand makes a call without a body on the one that its argument names.
 func (r resource[T]) keyCommand(use, short, method, suffix string) *cobra.Command {
 	return command(use, short, 1, 1, func(ctx context.Context, args []string) error {
+		if args[0] == "" {
+			return errors.New("the argument is empty")
+		}
 		item, err := act[T](ctx, r.client(merchantKey), method, r.pathOf(args[0])+suffix)
 		if err == nil && method == http.MethodDelete {
 			r.note("Deleted:")

@@ -24,17 +24,12 @@ type Book struct {
 type Grant struct {
 	Code  couponcode.Code `db:"code"`
 	Phone sms.Number      `db:"phone"`
-	// Nth is 0 for a code that is out already.
-	Nth int `db:"nth"`
-	// Reusable is for a stored code that a batch has sent and nobody has redeemed.
-	Reusable bool `db:"reusable"`
+	Nth   int             `db:"nth"`
 }
 
 // AddTo adds a new code to those that are to be issued.
 func (g Grant) AddTo(grants *batch.Grants) {
-	if g.Nth > 0 {
-		grants.Codes, grants.Phones, grants.Nths = append(grants.Codes, int64(g.Code)), append(grants.Phones, int64(g.Phone)), append(grants.Nths, int64(g.Nth))
-	}
+	grants.Codes, grants.Phones, grants.Nths = append(grants.Codes, int64(g.Code)), append(grants.Phones, int64(g.Phone)), append(grants.Nths, int64(g.Nth))
 }
 
 // Open reads a merchant's coupon, and the codes that some phones have of it.
@@ -45,9 +40,8 @@ func Open(ctx context.Context, db sqlx.QueryerContext, merchantID, id uuid.UUID,
 	}
 	err := sqlx.SelectContext(ctx, db, &rows, `
 		SELECT `+columns+`, held.* FROM coupons, (
-			SELECT code, phone, nth, batch_id IS NOT NULL AND redeemed_at IS NULL AS reusable
-			FROM coupon_codes WHERE phone = ANY($3::bigint[]) AND coupon_id = $2
-			UNION ALL SELECT 0, 0, 0, false) held -- so that there is always a row
+			SELECT code, phone, nth FROM coupon_codes WHERE phone = ANY($3::bigint[]) AND coupon_id = $2
+			UNION ALL SELECT 0, 0, 0) held -- so that there is always a row
 		WHERE merchant_id = $1 AND id = $2`, merchantID, id, postgres.Int64s(phones))
 	if err != nil {
 		return nil, err
@@ -80,15 +74,4 @@ func (b *Book) Take(phone sms.Number) (Grant, *fault.Error) {
 	}
 	b.held[phone], b.Remaining = append(b.held[phone], g), b.Remaining-1
 	return g, nil
-}
-
-// Again returns the code that an earlier batch tried to send a phone, for a resend to carry.
-func (b *Book) Again(phone sms.Number) (Grant, bool) {
-	for i, g := range b.held[phone] {
-		if g.Reusable && !b.EndedBy(b.ReadAt) {
-			b.held[phone][i].Reusable = false
-			return Grant{Code: g.Code, Phone: phone}, true
-		}
-	}
-	return Grant{}, false
 }

@@ -57,12 +57,6 @@ func (s *sender) grantCodes(ctx context.Context, group []outgoing, barred []*bat
 		if m.grant = (coupon.Grant{}); barred[i] != nil || s.slice.Statuses[m.index].Code != 0 && !c.EndedBy(c.ReadAt) {
 			continue
 		}
-		if s.batch.ResendOf != nil {
-			if earlier, found := book.Again(phones[i]); found {
-				m.grant = earlier
-				continue
-			}
-		}
 		grant, refusal := book.Take(phones[i])
 		if refusal == nil {
 			m.grant = grant

@@ -54,6 +54,7 @@ func TestClaimsKeepToTheStockTheLimitAndTheKey(t *testing.T) {
 func TestACodeIsRedeemedOnceWhileItIsValid(t *testing.T) {
 	a := newAPI(t)
 	in := func(length time.Duration) string { return time.Now().Add(length).Format(time.RFC3339) }
+	a.call(a.shop, "POST /v1/coupons", `{"name": "x", "stock": 1, "ends_at": "9999-12-31T23:59:59-05:00"}`).wantProblem(422, "invalid_request", "2999")
 	path := a.newCoupon(fmt.Sprintf(`"stock": 5, "starts_at": %q`, in(time.Hour)))
 	a.claim(path, 1).wantProblem(409, "coupon_not_started", "yet")
 	a.call(a.shop, "PATCH "+path, fmt.Sprintf(`{"starts_at": %q}`, in(-time.Hour)))

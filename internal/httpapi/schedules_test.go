@@ -18,6 +18,7 @@ func TestAScheduleIsCheckedWhenItIsSaved(t *testing.T) {
 		{`"at": "2020-01-01 09:00", ` + good, "invalid_time", "past"},
 		{`"cron": "@daily", "timezone": "Mars", ` + good, "invalid_timezone", "Mars"},
 		{`"cron": "@daily", "grace": "soon", ` + good, "invalid_schedule", "grace"},
+		{`"cron": "@daily", "batch": {` + greeting + `, "recipients": [{"phone": "13800138000"}]}`, "no_recipients", "{{name}}"},
 		{`"cron": "@daily"`, "invalid_schedule", "batch"},
 		{`"cron": "@daily", "batch": {` + greeting + `}`, "invalid_schedule", "audience"},
 		{`"cron": "@daily", "batch": {` + greeting + `, "audience": "nobody"}`, "unknown_audience", "nobody"},

@@ -82,12 +82,25 @@ func New(settings Config) http.Handler {
 	config.Paths["/v1/contacts/import"].Post.RequestBody = describeUpload[jsonContacts, formContacts](config.Components.Schemas)
 	config.Paths["/v1/bans/import"].Post.RequestBody = describeUpload[jsonBans, formBans](config.Components.Schemas)
 	config.Paths["/v1/schedules"].Post.MaxBodyBytes, config.Paths["/v1/schedules/{id}"].Patch.MaxBodyBytes = maxScheduleBytes, maxScheduleBytes
+	boundTimes(config.Components.Schemas)
 	describeDownload(config.Paths["/v1/batches/preview/skipped"].Post)
 	describeDownload(config.Paths["/v1/batches/{id}/export"].Get)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.refuse(humago.NewContext(nil, r, w), newProblem(http.StatusNotFound, "no_route", "there is no such call; /openapi.json lists them"))
 	})
 	return mux
+}
+
+// boundTimes refuses the years that could be stored, and in another zone not be written back.
+func boundTimes(schemas huma.Registry) {
+	for _, schema := range schemas.Map() {
+		for _, property := range schema.Properties {
+			if property.Format == "date-time" {
+				property.Pattern, property.PatternDescription = "^[12]", "in a year from 1000 to 2999"
+				property.PrecomputeMessages()
+			}
+		}
+	}
 }
 
 // schemaName puts its package before a name that needs it, as in RuleChanges and MerchantChanges.

@@ -15,7 +15,7 @@ import (
 // Saved is what every saved thing has beside its content.
 type Saved struct {
 	Name      string    `json:"name"`
-	UpdatedAt time.Time `json:"updated_at" readOnly:"true" required:"false"`
+	UpdatedAt time.Time `json:"updated_at,omitzero" readOnly:"true"`
 }
 
 // Template is a stored text.

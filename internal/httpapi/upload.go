@@ -157,8 +157,8 @@ func (u *upload) time(name string) (*time.Time, error) {
 		return nil, nil
 	}
 	moment, err := time.Parse(time.RFC3339, u.fields[name])
-	if err != nil {
-		return nil, fault.Invalid.New("invalid_time", "%s must be a time with its zone, such as 2030-01-31T09:00:00+08:00", name)
+	if err != nil || moment.Year() < 1000 || moment.Year() > 2999 {
+		return nil, fault.Invalid.New("invalid_time", "%s must be a time before the year 3000 with its zone, such as 2030-01-31T09:00:00+08:00", name)
 	}
 	return new(moment.UTC()), nil
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/volley/volley/internal/couponcode"
 	"github.com/volley/volley/internal/fault"
 )
 
@@ -32,6 +33,8 @@ type Row struct {
 	// Names go with the values when a list is read whole, and not for some variables.
 	Names   []string
 	Problem *Problem
+	// Code is a coupon's code that the row has from an earlier batch.
+	Code couponcode.Code
 }
 
 // Problem says why a row has to be left out.

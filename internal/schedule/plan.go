@@ -78,6 +78,9 @@ func (p Plan) calendar() (c calendar, err error) {
 		return c, err
 	}
 	once, err := parseOnce(p.At, c.zone)
+	if err == nil && once.Year() > 2999 {
+		err = fault.Invalid.New("invalid_time", "at must be before the year 3000")
+	}
 	c.next = func(moment time.Time) time.Time {
 		if once.After(moment) {
 			return once

@@ -92,7 +92,8 @@ func (s *stored) recordMissed(ctx context.Context, tx *sqlx.Tx) error {
 		times = append(times, s.NextAt.Format(time.RFC3339Nano))
 	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO schedule_runs (schedule_id, scheduled_for, state) SELECT $1, unnest($2::timestamptz[]), 'missed' ON CONFLICT DO NOTHING`, s.ID, times)
+		INSERT INTO schedule_runs (schedule_id, scheduled_for, state, detail)
+		SELECT $1, unnest($2::timestamptz[]), 'missed', 'no scheduler reached it in time' ON CONFLICT DO NOTHING`, s.ID, times)
 	return err
 }
 

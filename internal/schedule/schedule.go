@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/sms"
 )
 
@@ -75,7 +77,9 @@ func lockOwned(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID) (*sto
 
 func (s *stored) view() Schedule {
 	view := Schedule{ID: s.ID, State: "active", Plan: s.plan, Recipients: s.Recipients, Sandbox: s.Sandbox, NextRuns: []time.Time{}, CreatedAt: s.CreatedAt}
-	if s.NextAt == nil {
+	shown := *s.plan.Batch
+	shown.Text, shown.Brief = shown.Category.Readable(shown.Text), shown.Category.Readable(shown.Brief)
+	if view.Batch = &shown; s.NextAt == nil {
 		view.State = "finished"
 	} else if s.Paused {
 		view.State = "paused"
@@ -127,6 +131,9 @@ func Update(ctx context.Context, tx *sqlx.Tx, sender campaign.Sender, id uuid.UU
 }
 
 func (s *stored) save(ctx context.Context, tx *sqlx.Tx, sender campaign.Sender, changes Plan) (Schedule, error) {
+	if old := s.plan.Batch; old != nil && changes.Batch != nil && changes.Batch.Text == old.Category.Readable(old.Text) {
+		changes.Batch.Text = old.Text // as it was read back
+	}
 	plan := s.plan.with(changes)
 	calendar, err := plan.calendar()
 	if err != nil {
@@ -172,15 +179,21 @@ func (s *stored) checkBatch(ctx context.Context, tx *sqlx.Tx, sender campaign.Se
 		return nil, err
 	}
 	s.Sandbox = request.Sandbox != nil && *request.Sandbox
-	if _, _, err := batch.Rehearse(request); err != nil || len(b.Recipients) == 0 {
-		return nil, err
-	}
 	for i, r := range b.Recipients { // so that an erasure finds them
 		if number, err := request.Numbers.Parse(r.Phone); err == nil {
 			b.Recipients[i].Phone = number.String()
 		}
 	}
 	data, err := json.Marshal(b.Recipients)
+	if err != nil {
+		return nil, err
+	}
+	request.List = list.JSON(bytes.NewReader(data))
+	_, rows, err := batch.Rehearse(request)
+	if err != nil || len(b.Recipients) == 0 {
+		return nil, err
+	}
+	_, err = campaign.FirstReachable(rows)
 	return new(string(data)), err
 }
 
@@ -192,12 +205,12 @@ func Pause(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID) (Schedule
 	return Get(ctx, tx, merchantID, id)
 }
 
-// Resume lets a schedule go on. The times that passed in its pause are not made up for, but a single one is judged by its grace.
+// Resume lets a schedule go on. The times that passed in its pause are not made up for.
 func Resume(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID) (Schedule, error) {
 	s, err := lockOwned(ctx, tx, merchantID, id)
 	if err != nil {
 		return Schedule{}, err
-	} else if s.Paused && s.plan.Cron != "" {
+	} else if s.Paused {
 		s.NextAt = s.calendar.after(s.Now)
 	}
 	s.Paused = false

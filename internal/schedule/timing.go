@@ -16,7 +16,7 @@ const allHours = 1<<24 - 1
 var (
 	cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 	// The parser knows Sunday only as 0.
-	sundayAsSeven = regexp.MustCompile(`(^|,)(?:7|(\d)-7)(,|$)`)
+	sundayAsSeven = regexp.MustCompile(`(^|,)(?:7|\w+-7)(,|$)`)
 )
 
 // recurrence is a cron expression in a time zone.
@@ -26,7 +26,7 @@ type recurrence struct {
 }
 
 func parseCron(expression string, zone *time.Location) (recurrence, error) {
-	fields := strings.Fields(expression)
+	fields := strings.Fields(strings.ReplaceAll(strings.ToLower(expression), "-sun", "-7"))
 	if strings.Contains(expression, "=") { // it can also make the parser panic
 		return recurrence{}, fault.Invalid.New("invalid_cron", "give the zone as timezone, and not within cron")
 	} else if len(fields) >= 5 {
@@ -36,7 +36,7 @@ func parseCron(expression string, zone *time.Location) (recurrence, error) {
 	}
 	parsed, err := cronParser.Parse(strings.Join(fields, " "))
 	if err != nil {
-		return recurrence{}, fault.Invalid.New("invalid_cron", "cron is not 5 fields, or 6 with seconds first, such as 0 9 * * FRI: %.200v", err)
+		return recurrence{}, fault.Invalid.New("invalid_cron", "cron has 5 fields, or 6 with seconds first, as in 0 9 * * FRI; this one cannot be read: %.200v", err)
 	}
 	spec, ok := parsed.(*cron.SpecSchedule)
 	if !ok {
