@@ -28,7 +28,8 @@ lint: $(GOLANGCI_LINT) ## Lint all code, tests and benchmarks too
 	$(GOLANGCI_LINT) run ./...
 	cd bench && ../$(GOLANGCI_LINT) run ./...
 
-bench: deps build ## Measure Volley beside its peers; pass options as ARGS='-runs 3'
+bench: build ## Measure Volley beside its peers; pass options as ARGS='-runs 3'
+	@scripts/deps.sh --bench
 	cd bench && go run . -bin ../bin $(ARGS)
 
 clean: ## Remove what was built

@@ -3,6 +3,8 @@ package volley
 import (
 	"context"
 
+	"github.com/volley/volley/internal/webhook"
+
 	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/httpapi"
 	"github.com/volley/volley/internal/node"
@@ -24,10 +26,15 @@ func RunAPI(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
+		callbacks, err := r.openForCallbacks()
+		if err != nil {
+			return err
+		}
 		mux := r.probes() // outside the API, and so outside its limits
 		mux.Handle("/", httpapi.New(httpapi.Config{
 			DB: r.db, Policy: limits, Directory: accounts, Roster: r.roster, Locker: locker, Logger: r.Logger,
 			TrustedProxies: r.TrustedProxies, NodeRate: r.NodeRate, RuleApproval: r.RuleApproval,
+			Callbacks: callbacks, WebhookGuard: webhook.Guard(r.WebhookAllow),
 		}))
 		server, err := r.serve("VOLLEY_LISTEN", r.Listen, mux)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,8 @@ type Config struct {
 
 	Listen         string `env:"VOLLEY_LISTEN" envDefault:"127.0.0.1:8080"`
 	OpsListen      string `env:"VOLLEY_OPS_LISTEN"`
+	PublicURL      string `env:"VOLLEY_PUBLIC_URL"`
+	WebhookAllow   Ranges `env:"VOLLEY_WEBHOOK_ALLOW"`
 	TrustedProxies Ranges `env:"VOLLEY_TRUSTED_PROXIES"`
 	NodeRate       int    `env:"VOLLEY_NODE_RATE" envDefault:"50000"`
 	RuleApproval   bool   `env:"VOLLEY_RULE_APPROVAL"`
@@ -74,6 +77,8 @@ func (r *Ranges) UnmarshalText(text []byte) error {
 	return nil
 }
 
+var publicURL = regexp.MustCompile(`^https?://[^/?#@\s]+[^?#\s]*$`)
+
 // ParseConfig reads settings from a list of NAME=value, such as os.Environ gives.
 func ParseConfig(environ []string) (Config, error) {
 	config, err := env.ParseAsWithOptions[Config](env.Options{Environment: env.ToMap(environ)})
@@ -86,6 +91,8 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, err
 	case len(config.RetryDelays) != 3 || slices.Min(config.RetryDelays) < 0:
 		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
+	case config.PublicURL != "" && !publicURL.MatchString(config.PublicURL):
+		return Config{}, errors.New("VOLLEY_PUBLIC_URL: give the API's address as carriers reach it, such as https://sms.example.com")
 	case config.NodeRate < 1:
 		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
 	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0:
@@ -115,4 +122,22 @@ func parseURL(address string) (*url.URL, error) {
 		return nil, errors.New("not a URL; write characters such as @, / and # in a password as %40, %2F and %23")
 	}
 	return parsed, nil
+}
+
+// openEach returns what it had opened even when it fails, so that it can be closed.
+func openEach[T any](setting string, addresses URLs, opener func(*url.URL) (T, error)) (all []T, err error) {
+	for i, address := range addresses {
+		opened, err := open(fmt.Sprintf("%s, entry %d", setting, i+1), address, func(address string) (none T, err error) {
+			parsed, err := parseURL(address)
+			if err != nil {
+				return none, err
+			}
+			return opener(parsed)
+		})
+		if err != nil {
+			return all, err
+		}
+		all = append(all, opened)
+	}
+	return all, nil
 }

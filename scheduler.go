@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/volley/volley/internal/webhook"
+
 	"github.com/go-co-op/gocron/v2"
 	"github.com/jmoiron/sqlx"
 
@@ -25,6 +27,7 @@ const (
 	leaderLease      = 3 * time.Second
 	electionInterval = 400 * time.Millisecond
 	fireInterval     = 250 * time.Millisecond
+	inboundInterval  = 250 * time.Millisecond
 	sweepInterval    = 2 * time.Second
 )
 
@@ -104,6 +107,8 @@ func (s *scheduler) arrange(ctx context.Context) (gocron.Scheduler, error) {
 	onDB := func(work func(context.Context, *sqlx.DB) error) func(context.Context) error {
 		return func(ctx context.Context) error { return work(ctx, s.db) }
 	}
+	every(inboundInterval, s.duty(ctx, "settle receipts", s.inbox().Settle))
+	every(inboundInterval, s.duty(ctx, "call for webhooks", onDB(webhook.FanOut)))
 	every(10*time.Second, s.duty(ctx, "roll up the usage", onDB(usage.RollUp)))
 	every(10*time.Second, s.duty(ctx, "prune old batches", onDB(housekeeping.Prune)))
 	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", onDB(idempotency.Prune)))

@@ -38,6 +38,8 @@ var rows = []row{
 	{"stored", (*bench).storedMessages},
 	{"fair", (*bench).fairTurns},
 	{"smpp", (*bench).smppJob},
+	{"receipts", (*bench).receipts},
+	{"latency", (*bench).latency},
 	{"pace", (*bench).pace},
 	{"limit", (*bench).limiter},
 	{"lock", (*bench).locks},

@@ -9,8 +9,6 @@ import (
 	"mime/multipart"
 
 	"github.com/xuri/excelize/v2"
-
-	"github.com/volley/volley/sms/smpp/smpptest"
 )
 
 const (
@@ -116,24 +114,5 @@ func (b *bench) largeJob(ctx context.Context) error {
 		peak = max(peak, ours.memory["api"], ours.memory["scheduler"], ours.memory["worker"])
 	}
 	b.judge(peak > 0 && peak < memoryTarget, "the largest role peaked at %d MB, against a target of under %d", peak, memoryTarget)
-	return nil
-}
-
-func (b *bench) smppJob(ctx context.Context) error {
-	fmt.Printf("\nOver SMPP: %d recipients, to an SMSC that answers at once\n", b.size)
-	for _, window := range []int{10, 100} {
-		smsc, err := smpptest.Start(nil)
-		if err != nil {
-			return err
-		}
-		ours, err := b.send(ctx, smsc.URL(fmt.Sprintf("rate=unlimited&window=%d", window)), jsonList(b.size))
-		smsc.Close()
-		if err != nil {
-			return err
-		} else if got := smsc.Stats().Parts; got != b.size {
-			return fmt.Errorf("the SMSC got %d messages of %d", got, b.size)
-		}
-		fmt.Printf("  window %d: %s\n", window, ours)
-	}
 	return nil
 }

@@ -32,7 +32,7 @@ func TestThePreviewAgreesWithTheSendAndTheBill(t *testing.T) {
 	d.volley("ban", "add", "phone", "13800000001")
 	d.volley("optout", "add", "13800000003")
 	d.finish(d.send([]string{"13800000002,A", "13800000002,B", "13800000004,A"}))
-	rows := append(people(0, 1200), "13800000000,N0", "12345,Bad", "13800000004,Again", "13900000000,", "13900000001,O’Neil")
+	rows := append(people(0, 1200), "13800000000,N0", "12345,Bad", "13800000004,Again", "13900000000,", "+447400123456,O’Neil", "+447400123457,Bo")
 	billed := 3
 
 	for _, category := range []string{"notification", "marketing"} {
@@ -50,7 +50,7 @@ func TestThePreviewAgreesWithTheSendAndTheBill(t *testing.T) {
 		if p.Total != b.Total || p.Reachable != b.Counts[batch.Sent] || !maps.Equal(p.Skipped, skipped) || len(skipped) != 5 || billed != smsc.Stats().Parts {
 			t.Errorf("the preview said %+v\nand the send gave %v, %v and %d parts", p, b.Counts, skipped, smsc.Stats().Parts)
 		}
-		if c := p.CostlyCharacters; len(c) != 1 || c[0].Character != "’" || c[0].FirstLine != 1206 || p.Samples[3].Parts != 2 || p.Encodings["ucs2"] != 1 {
+		if c := p.CostlyCharacters; len(c) != 1 || c[0].Character != "’" || c[0].FirstLine != 1206 || p.Samples[0].Parts != 2 || p.Encodings["gsm7"] != 1 {
 			t.Errorf("it names %+v, with the samples %+v", c, p.Samples)
 		}
 		if p.Quota.After != volleyJSON[quota.Status](d, "quota").BulkRemaining || fmt.Sprintf("%.3f", p.Cost) != fmt.Sprintf("%.3f", 0.045*float64(p.Parts)) {
@@ -94,6 +94,7 @@ func TestAnAudienceGetsATemplateAfterATest(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
 	smsc := d.carrier("rate=unlimited", nil)
+	d.volley("merchant", "update", "shop", "--opt-out-notice", "none")
 	d.run()
 	d.volley("contact", "import", d.file("手机号,Name,Points\n13800138001,Wei,1500\n13800138002,Fang,20\n13800138003,Lei,3000"), "--tags", "members", "--consent-source", "form")
 	d.volley("contact", "set", "13800138004", "--tags", "members", "--attribute", "name=Na", "--attribute", "points=9000")

@@ -103,6 +103,7 @@ func TestABatchGivesEachACodeAndReturnsThoseNeverSent(t *testing.T) {
 	id := d.coupon(1500)
 	d.volley("coupon", "claim", id, "13800000003")
 	d.volley("optout", "add", "13800000004")
+	d.volley("merchant", "update", "shop", "--opt-out-notice", "none")
 	flags := []string{"--category", "marketing", "--coupon", id, "--text", "{{name}}: {{coupon}}"}
 	d.wantRefusal("no {{coupon}}", d.sending(people(0, 1), "--coupon", id)...)
 	if p := d.preview(people(0, 2500), flags...); *p.Coupon != (campaign.CouponOutlook{Remaining: 1499, Needed: 2498, Shortage: 999}) || p.Skipped["already_claimed"] != 1 {

@@ -95,10 +95,10 @@ func (d *deployment) set(name, value string) { d.Settings = append(d.Settings, n
 
 // newMerchant also makes it the one that sends from now on.
 func (d *deployment) newMerchant(name string) {
-	d.set("VOLLEY_API_KEY", volleyJSON[httpapi.NewMerchant](d, "merchant", "create", name, "--region", "CN").Secret)
+	d.set("VOLLEY_API_KEY", volleyJSON[httpapi.NewMerchant](d, "merchant", "create", name, "--region", "CN", "--sending-hours", "any").Secret)
 }
 
-var leak = regexp.MustCompile(`DATA RACE|138\d{8}|15005559|v[mo]k_|hunter2|` + smpptest.Password)
+var leak = regexp.MustCompile(`DATA RACE|138\d{8}|15005559|v[mo]k_|whsec_|hunter2|` + smpptest.Password)
 
 // start starts a role, and at the test's end checks its log for races, numbers and secrets.
 func (d *deployment) start(role string, settings ...string) *fleet.Process {

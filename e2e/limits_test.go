@@ -121,7 +121,7 @@ func TestBansAreCheckedAgainJustBeforeSending(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "bans.txt")
 	testenv.Check(t, os.WriteFile(path, []byte("13800000001\n13800000003\n"), 0o600))
-	if imported := volleyJSON[httpapi.BanImport](d, "ban", "import", "phone", path, "--for", "1h"); imported.Added != 2 {
+	if imported := volleyJSON[httpapi.Import](d, "ban", "import", "phone", path, "--for", "1h"); imported.Added != 2 {
 		t.Errorf("got %+v", imported)
 	}
 	d.volley("ban", "lift", "phone", "13800000003")

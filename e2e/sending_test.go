@@ -127,7 +127,7 @@ func TestThrottlingSpendsNoRetryAndRepeatsNoPart(t *testing.T) {
 		return answer
 	})
 	d.run()
-	b := d.finish(d.send(people(0, 4), "--text", strings.Repeat("a", 400)))
+	b := d.finish(d.send(people(0, 4), "--text", strings.Repeat("a", 200)))
 	for _, m := range d.messages(b, "") {
 		var taken []smpptest.Part
 		for _, part := range smsc.Log() {

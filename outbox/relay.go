@@ -34,7 +34,7 @@ type Publisher interface {
 type RelayConfig struct {
 	// PerShare is how many messages of one share are out at once. The default is 16.
 	PerShare int
-	// Capacity, if set, returns how many messages the consumers run at once. Busy shares
+	// Capacity, if set, returns how many messages of one queue the consumers run at once. Its busy shares
 	// then divide it, down to one each, so that a new share finds no queue in the broker.
 	Capacity func() int
 	// LostAfter is how long a published message may go unclaimed before
@@ -94,13 +94,14 @@ const takeDue = `
 		SELECT (SELECT min(share) FROM volley_outbox WHERE state = 'waiting' AND share > shares.share)
 		FROM shares WHERE share IS NOT NULL
 	), due AS MATERIALIZED (
-		SELECT share FROM shares, LATERAL (SELECT FROM ` + dueInShare + ` LIMIT 1) first
+		SELECT share, queue FROM shares, LATERAL (SELECT queue FROM ` + dueInShare + ` LIMIT 1) first
 	), allowed AS MATERIALIZED (
-		SELECT least($2::bigint, greatest(1, $4::bigint / (count(*) + 1))) AS each_share
-		FROM (SELECT share FROM due WHERE share > '' UNION SELECT share FROM volley_outbox WHERE state <> 'waiting' AND share > '') busy)
+		SELECT queue, least($2::bigint, greatest(1, $4::bigint / (count(*) + 1))) AS each_share
+		FROM (SELECT share, queue FROM due WHERE share > '' UNION SELECT share, queue FROM volley_outbox WHERE state <> 'waiting' AND share > '') busy
+		GROUP BY queue)
 	UPDATE volley_outbox SET due_at = now() + make_interval(secs => $3)
 	WHERE id = ANY(ARRAY(
-		SELECT next.id FROM allowed, due AS shares, LATERAL (
+		SELECT next.id FROM due AS shares LEFT JOIN allowed USING (queue), LATERAL (
 			SELECT id FROM ` + dueInShare + `
 			LIMIT CASE WHEN shares.share = '' THEN $1::bigint ELSE greatest(0, each_share -
 				(SELECT count(*) FROM volley_outbox WHERE state <> 'waiting' AND share = shares.share)) END

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/volley/volley/internal/testenv"
 	"github.com/volley/volley/queue"
@@ -78,9 +79,16 @@ func TestConsumerComesBack(t *testing.T) {
 		{"after its queue was deleted", func() { testenv.DeleteQueue(t, url, prefix+".work") }},
 	} {
 		step.upset()
-		publish(t, broker, step.name)
-		// An earlier one may come again first.
-		testenv.Eventually(t, step.name, func() bool { return testenv.Receive(t, bodies) == step.name })
+		// An earlier one may come again first, and a queue that is being deleted may confirm one and lose it.
+		testenv.Eventually(t, step.name, func() bool {
+			publish(t, broker, step.name)
+			select {
+			case body := <-bodies:
+				return body == step.name
+			case <-time.After(2 * time.Second):
+				return false
+			}
+		})
 	}
 }
 

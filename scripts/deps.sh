@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the servers that Volley runs as private child processes, and with
-# --test also Node.js for the independent SMPP peer. Does nothing when all is
+# --test also Node.js for the independent SMPP peer, or with --bench Kannel. Does nothing when all is
 # there, and leaves no system service running or enabled.
 #
 # With --test it prints the tests' build tags: "docker" when containers will serve.
@@ -10,7 +10,7 @@ set -euo pipefail
 have() {
 	local program=$1 dir
 	command -v "$program" >/dev/null && return
-	for dir in /usr/lib/postgresql/*/bin /usr/lib/rabbitmq/bin /{opt/homebrew,usr/local}/opt/{postgresql@*/bin,rabbitmq/sbin}; do
+	for dir in /usr/lib/postgresql/*/bin /usr/lib/rabbitmq/bin /usr/sbin /{opt/homebrew,usr/local}/opt/{postgresql@*/bin,rabbitmq/sbin}; do
 		[ -x "$dir/$program" ] && return
 	done
 	return 1
@@ -47,7 +47,7 @@ install_with_apt() {
 	local package
 	for package in "${apt_packages[@]}"; do
 		case $package in
-		postgresql | redis-server) disable "$package" ;;
+		postgresql | redis-server | kannel) disable "$package" ;;
 		rabbitmq-server) disable rabbitmq-server epmd.socket epmd.service ;;
 		esac
 	done
@@ -73,6 +73,8 @@ if [ "${1:-}" = --test ]; then
 	fi
 	need npm npm node
 	need cc build-essential gcc # the race detector links C
+elif [ "${1:-}" = --bench ] && command -v apt-get >/dev/null; then
+	need bearerbox kannel kannel
 fi
 
 if [ ${#apt_packages[@]} -eq 0 ]; then

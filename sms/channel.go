@@ -17,7 +17,7 @@ type Channel interface {
 	// reported exactly one result for each. It calls report as answers come, one
 	// call at a time, and does not reuse the slices that it passes.
 	//
-	// Send never repeats a request. When ctx ends it reports what is unanswered
+	// Send never repeats what the carrier may have taken. When ctx ends it reports what is unanswered
 	// as Unknown, and what it has not begun as Unavailable.
 	Send(ctx context.Context, messages []Message, report func([]Result))
 
@@ -37,6 +37,30 @@ type Info struct {
 	Price float64
 	// Sandbox marks a channel that reaches nobody.
 	Sandbox bool
+	// From is the sender that recipients see, if the channel has one.
+	From string
+	// TemplatesOnly marks a carrier that takes no free text, but only a [Template].
+	TemplatesOnly bool
+	// AddsSignature and AddsNotice say that the carrier adds these itself, so they are billed and not sent.
+	AddsSignature, AddsNotice bool
+	Route
+}
+
+// Route says what a channel carries. An empty list admits all.
+type Route struct {
+	// Prefixes are the first digits of numbers, with their country code.
+	Prefixes   []string
+	Categories []string
+	// Merchants are names or ids.
+	Merchants []string
+	// Weight, if above zero, makes the channel share the traffic with the others that have one.
+	Weight int
+}
+
+// Template is a text that a carrier has approved, with one recipient's values.
+type Template struct {
+	Code, SignName string
+	Vars           map[string]string
 }
 
 // Message is one text for one person.
@@ -44,6 +68,10 @@ type Message struct {
 	ID   string
 	To   Number
 	Text string
+	// From, if set, is the merchant's own sender, in place of the channel's.
+	From string
+	// Template is set when the merchant's template is approved on this channel.
+	Template *Template
 	// Attempt counts from 1, and goes on counting after a replay.
 	Attempt int
 	// Reference joins the parts on the handset. It is the same at each attempt.
@@ -71,14 +99,20 @@ type Outcome uint8
 const (
 	// Accepted means that the carrier took it.
 	Accepted Outcome = iota + 1
-	// Unavailable means that it was never handed over. It waits, and spends no retry.
+	// Unavailable means that it was never handed over. It waits, and spends no retry. With a
+	// detail, it counts against the channel.
 	Unavailable
 	// Throttled means that the carrier asks for a slower pace. It spends no retry.
 	Throttled
+	// AccountFault means that the carrier refuses the account, and not the message. It spends no
+	// retry, and the channel is held until a probe gets through.
+	AccountFault
 	// Temporary means that the carrier certainly did not take it, and may later.
 	Temporary
 	// Rejected means that the carrier refused it for good.
 	Rejected
+	// OptedOut means that the person has told the carrier to stop all messages from this sender.
+	OptedOut
 	// Unknown means that the carrier may have taken it. It is not sent again.
 	Unknown
 )

@@ -3,6 +3,7 @@
 package sms
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -138,4 +139,20 @@ func dropSeparator(r rune) rune {
 		return -1
 	}
 	return r
+}
+
+// ParseFromCarrier reads a number as a carrier writes it: as one of a region, if that is given and fits,
+// and else with its country code, whether or not a plus sign stands before that. It returns 0 for anything else.
+func ParseFromCarrier(text, region string) Number {
+	parser, err := NewParser(cmp.Or(region, "CN"))
+	if err != nil {
+		return 0
+	}
+	if region != "" {
+		if number, err := parser.Parse(text); err == nil {
+			return number
+		}
+	}
+	number, _ := parser.Parse("+" + strings.TrimLeft(text, "+ 0"))
+	return number
 }

@@ -92,7 +92,7 @@ func (h *Held) SettleLate(ctx context.Context, answers []Change) error {
 			return slices.DeleteFunc(answers, func(answer Change) bool {
 				final := answer.Status.State == Sent || answer.Status.State == Failed
 				stored := &s.Statuses[answer.Index]
-				return !final || stored.Reason != ReasonWorkerLost || stored.ResentIn != ""
+				return !final || stored.Reason != ReasonWorkerLost || stored.ResentIn != "" || len(stored.CarrierIDs) > len(answer.Status.CarrierIDs) || stored.Receipted != 0
 			})
 		})
 		return err

@@ -17,6 +17,6 @@ type Backlog struct {
 func Backlogs(ctx context.Context, db sqlx.QueryerContext) (backlogs []Backlog, err error) {
 	err = sqlx.SelectContext(ctx, db, &backlogs, `
 		SELECT merchant_id, (SELECT coalesce(sum(pending), 0) FROM slices WHERE batch_id = batches.id AND due_at IS NOT NULL) AS messages
-		FROM batches WHERE state = 'running' AND NOT single AND (greatest(send_at, waiting_until) > now()) IS NOT TRUE`)
+		FROM batches WHERE finished_at IS NULL AND state = 'running' AND NOT single AND (greatest(send_at, waiting_until) > now()) IS NOT TRUE`)
 	return backlogs, err
 }

@@ -30,6 +30,9 @@ const (
 	Marketing    Category = "marketing"
 )
 
+// Valid reports whether it is one of those.
+func (c Category) Valid() bool { return c == Verification || c == Notification || c == Marketing }
+
 // The states of a batch.
 const (
 	Scheduled = "scheduled"
@@ -44,7 +47,7 @@ const masked = "******"
 
 // Waiting says why a batch is not moving.
 type Waiting struct {
-	Reason string    `json:"reason" doc:"scheduled, retry, daily_quota, merchant_quota, global_quota, channel_unavailable, limiter_unavailable, ai_unavailable, no_worker or no_scheduler"`
+	Reason string    `json:"reason" doc:"scheduled, retry, sending_hours, daily_quota, merchant_quota, global_quota, channel_unavailable, limiter_unavailable, ai_unavailable, no_worker or no_scheduler"`
 	Until  time.Time `json:"until" doc:"When it will try again"`
 }
 
@@ -73,39 +76,51 @@ type Batch struct {
 
 // Header is a batch's own row: all that is needed to work on its messages.
 type Header struct {
-	ID            uuid.UUID      `db:"id"`
-	MerchantID    uuid.UUID      `db:"merchant_id"`
-	State         string         `db:"state"`
-	PausedBy      Pauser         `db:"paused_by"`
-	PausedItself  bool           `db:"paused_itself"`
-	RestingTurns  int            `db:"resting_turns"`
-	Category      Category       `db:"category"`
-	Region        string         `db:"region"`
-	Text          string         `db:"text"`
-	Brief         string         `db:"brief"`
-	Variables     pq.StringArray `db:"variables"`
-	Signature     string         `db:"signature"`
-	Total         int            `db:"total"`
-	Sandbox       *bool          `db:"sandbox"`
-	Single        bool           `db:"single"`
-	Test          bool           `db:"test"`
-	ResendOf      *uuid.UUID     `db:"resend_of"`
-	CouponID      *uuid.UUID     `db:"coupon_id"`
-	SendAt        *time.Time     `db:"send_at"`
-	ExpiresAt     *time.Time     `db:"expires_at"`
-	WaitingReason string         `db:"waiting_reason"`
-	WaitingUntil  *time.Time     `db:"waiting_until"`
-	FaultReason   string         `db:"fault_reason"`
-	FaultDetail   string         `db:"fault_detail"`
-	CreatedAt     time.Time      `db:"created_at"`
-	FinishedAt    *time.Time     `db:"finished_at"`
+	ID           uuid.UUID      `db:"id"`
+	MerchantID   uuid.UUID      `db:"merchant_id"`
+	State        string         `db:"state"`
+	PausedBy     Pauser         `db:"paused_by"`
+	PausedItself bool           `db:"paused_itself"`
+	RestingTurns int            `db:"resting_turns"`
+	Category     Category       `db:"category"`
+	Region       string         `db:"region"`
+	Text         string         `db:"text"`
+	Brief        string         `db:"brief"`
+	Variables    pq.StringArray `db:"variables"`
+	Dressing
+	Approvals     Approvals  `db:"approvals"`
+	Total         int        `db:"total"`
+	Sandbox       *bool      `db:"sandbox"`
+	Single        bool       `db:"single"`
+	Test          bool       `db:"test"`
+	ResendOf      *uuid.UUID `db:"resend_of"`
+	CouponID      *uuid.UUID `db:"coupon_id"`
+	SendAt        *time.Time `db:"send_at"`
+	ExpiresAt     *time.Time `db:"expires_at"`
+	WaitingReason string     `db:"waiting_reason"`
+	WaitingUntil  *time.Time `db:"waiting_until"`
+	FaultReason   string     `db:"fault_reason"`
+	FaultDetail   string     `db:"fault_detail"`
+	CreatedAt     time.Time  `db:"created_at"`
+	FinishedAt    *time.Time `db:"finished_at"`
 }
 
 const headerColumns = `id, merchant_id, state, paused_by, paused_itself, resting_turns, category, region, text, brief, variables, signature,
-	total, sandbox, single, test, resend_of, coupon_id, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
+	sender_name, notice, approvals, total, sandbox, single, test, resend_of, coupon_id, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.
-func (h *Header) Expired() bool { return h.ExpiresAt != nil && !time.Now().Before(*h.ExpiresAt) }
+func (h *Header) Expired() bool { return h.ExpiresBy(time.Now()) }
+
+// ExpiresBy reports whether it will be too late at a moment.
+func (h *Header) ExpiresBy(moment time.Time) bool {
+	return h.ExpiresAt != nil && !moment.Before(*h.ExpiresAt)
+}
+
+// KeepsHours reports whether the batch goes only in its merchant's sending hours.
+func (h *Header) KeepsHours() bool { return h.Category == Marketing && !h.Test }
+
+// ExpiresOvernight is why a message does not wait for those.
+var ExpiresOvernight = Skip{Reason: ReasonExpired, Detail: "it expires before the sending hours begin"}
 
 // OnSandbox reports whether the batch is known to reach nobody.
 func (h *Header) OnSandbox() bool { return h.Sandbox != nil && *h.Sandbox }

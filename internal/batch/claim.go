@@ -30,6 +30,9 @@ type Held struct {
 	guard guard
 	// broken is the error after which the statuses here may differ from those stored.
 	broken error
+	// putOff is the end of the first wait that [Held.PutOff] has set, and waitReason its reason.
+	putOff     time.Time
+	waitReason string
 }
 
 // Claim takes the batch's first slice that is due and free. It returns nil when there is none.
@@ -99,31 +102,43 @@ func (h *Held) commit(ctx context.Context, changes []Change, mark marking) error
 	return nil
 }
 
+// PutOff makes a pending message wait for something that may change, and so writes nothing to its status.
+func (h *Held) PutOff(index int, until time.Time, reason string) {
+	if h.Statuses[index].NotBefore = until; h.waitReason == "" || until.Before(h.putOff) {
+		h.putOff, h.waitReason = until, reason
+	}
+}
+
 // Release gives the slice back, due again when its first pending message is. If
 // it fails, the sweeper takes the slice back once the job's run has ended.
 func (h *Held) Release(ctx context.Context) error {
 	if h.broken != nil {
 		return h.broken
 	}
-	pending, due := 0, time.Now().Add(24*time.Hour)
+	pending, reason, due := 0, "retry", time.Now().Add(24*time.Hour)
 	if expiry := h.header.ExpiresAt; expiry != nil && expiry.Before(due) {
 		due = *expiry
 	}
 	for i := range h.Statuses {
 		if status := &h.Statuses[i]; status.State == Pending {
 			if pending++; status.NotBefore.Before(due) {
-				due = status.NotBefore
+				if due, reason = status.NotBefore, "retry"; status.Reason == ReasonChannelUnavailable {
+					reason = status.Reason
+				}
 			}
 		}
+	}
+	if due.Equal(h.putOff) {
+		reason = h.waitReason
 	}
 	// More pending than we know of means a replay meanwhile. The wait is given as a
 	// length, so that the two clocks need not agree.
 	return persist(ctx, func() error {
 		_, err := h.db.ExecContext(ctx, `
-			UPDATE slices SET job_id = NULL, claim = NULL, step = step + 1,
-				due_at = CASE pending WHEN 0 THEN NULL WHEN $5 THEN now() + make_interval(secs => $6) ELSE now() END
+			UPDATE slices SET job_id = NULL, claim = NULL, step = step + 1, wait_reason = $7,
+				due_at = CASE WHEN pending = 0 THEN NULL WHEN pending = $5 AND NOT stale THEN now() + make_interval(secs => $6) ELSE now() END
 			WHERE batch_id = $1 AND number = $2 AND claim = $3 AND step = $4 AND sending = 0`,
-			h.batchID, h.number, h.guard.claim, h.guard.step, pending, max(time.Until(due), 0).Seconds())
+			h.batchID, h.number, h.guard.claim, h.guard.step, pending, max(time.Until(due), 0).Seconds(), reason)
 		return err
 	})
 }

@@ -146,7 +146,7 @@ func unpackRecipients(data []byte, size int) ([]Recipient, error) {
 func (s *Status) sameAs(other *Status) bool {
 	return s.State == other.State && s.Reason == other.Reason && s.Detail == other.Detail && s.Handover == other.Handover &&
 		s.Attempts == other.Attempts && s.Failures == other.Failures && s.Charged == other.Charged &&
-		s.Taken == other.Taken && s.ResentIn == other.ResentIn && s.NotBefore.Equal(other.NotBefore)
+		s.Taken == other.Taken && s.Receipted == other.Receipted && s.ResentIn == other.ResentIn && s.NotBefore.Equal(other.NotBefore)
 }
 
 func packChanges(changes []Change) []byte {
@@ -164,6 +164,7 @@ func packChanges(changes []Change) []byte {
 		p.text(s.Reason)
 		p.text(s.Detail)
 		p.text(s.Channel)
+		p.text(s.From)
 		p.number(s.At)
 		p.int(s.Parts)
 		p.number(int64(s.Price))
@@ -172,6 +173,7 @@ func packChanges(changes []Change) []byte {
 		p.int(s.Failures)
 		p.flag(s.Charged)
 		p.number(int64(s.Taken))
+		p.number(int64(s.Receipted))
 		p.number(max(s.NotBefore.UnixMilli(), 0))
 	}
 	return p.data
@@ -185,8 +187,8 @@ func unpackChanges(data []byte, size int, apply func(Change)) error {
 		if !u.flag() {
 			status = Status{
 				State: States[u.below(len(States))], Reason: u.text(), Detail: u.text(),
-				Handover: Handover{Channel: u.text(), At: u.number(), Parts: u.int(), Price: Price(u.number())}, ResentIn: u.text(),
-				Attempts: u.int(), Failures: u.int(), Charged: u.flag(), Taken: sms.PartSet(u.number()),
+				Handover: Handover{Channel: u.text(), From: u.text(), At: u.number(), Parts: u.int(), Price: Price(u.number())}, ResentIn: u.text(),
+				Attempts: u.int(), Failures: u.int(), Charged: u.flag(), Taken: sms.PartSet(u.number()), Receipted: sms.PartSet(u.number()),
 			}
 			if notBefore := u.number(); notBefore > 0 {
 				status.NotBefore = time.UnixMilli(notBefore).UTC()

@@ -23,9 +23,10 @@ func TestChangesSurvivePacking(t *testing.T) {
 		return Status{
 			State: rapid.SampledFrom(States[:]).Draw(t, "state"), Reason: few("", "a").Draw(t, "reason"),
 			Detail: few("", strings.Repeat("详", 200)).Draw(t, "detail"), ResentIn: few("", "b").Draw(t, "resent"),
-			Handover: rapid.SampledFrom([]Handover{{}, {"c", 1_800_000_000, 1, 45e6}, {"c", 1_800_000_000, 2, 45e6}}).Draw(t, "handover"),
+			Handover: rapid.SampledFrom([]Handover{{}, {"c", "", 1_800_000_000, 1, 45e6}, {"c", "f", 1_800_000_000, 2, 45e6}}).Draw(t, "handover"),
 			Attempts: rapid.IntRange(0, 300).Draw(t, "attempts"), Failures: rapid.IntRange(0, 1).Draw(t, "failures"),
 			Charged: rapid.Bool().Draw(t, "charged"), Taken: sms.PartSet(rapid.Uint32().Draw(t, "taken")),
+			Receipted: sms.PartSet(rapid.Uint32Range(0, 3).Draw(t, "receipted")),
 			NotBefore: rapid.SampledFrom([]time.Time{{}, time.UnixMilli(1_800_000_000_123).UTC()}).Draw(t, "not before"),
 		}
 	})
@@ -54,8 +55,8 @@ func TestStoredFormatOne(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 
-	stored, _ = hex.DecodeString("01" + "05" + "010161" + "08" + "00" + "06" + "0172" + "0164" + "0163" + "07" + "02" + "09" + "0162" + "04" + "03" + "01" + "02" + "00" + "06" + "00" + "00" + "01")
-	status := Status{State: Dead, Reason: "r", Detail: "d", Handover: Handover{"c", 7, 2, 9}, ResentIn: "b", Attempts: 4, Failures: 3, Charged: true, Taken: 2}
+	stored, _ = hex.DecodeString("01" + "05" + "010161" + "08" + "00" + "06" + "0172" + "0164" + "0163" + "0166" + "07" + "02" + "09" + "0162" + "04" + "03" + "01" + "02" + "01" + "00" + "06" + "00" + "00" + "01")
+	status := Status{State: Dead, Reason: "r", Detail: "d", Handover: Handover{"c", "f", 7, 2, 9}, ResentIn: "b", Attempts: 4, Failures: 3, Charged: true, Taken: 2, Receipted: 1}
 	first := status
 	first.CarrierIDs, first.Code = []string{"a"}, 8
 	if got, err := unpackAll(stored); err != nil || !reflect.DeepEqual(got, []Change{{5, first}, {6, status}}) {
@@ -85,7 +86,7 @@ func TestComposing(t *testing.T) {
 		{"{{code}} }} {", china, "【店】7 }} {"},
 		{"【店】{{code}}", china, "【店】7"},
 	} {
-		composer, err := (&Header{Text: test.text, Signature: "店", Variables: []string{"name", "code"}}).Composer()
+		composer, err := (&Header{Text: test.text, Dressing: Dressing{Signature: "店"}, Variables: []string{"name", "code"}}).Composer()
 		if got := composer.Text(Recipient{Phone: test.phone, Values: []string{"O'Neil {{code}}", "7"}}, 0); err != nil || got != test.want {
 			t.Errorf("%q: got %q, %v", test.text, got, err)
 		}

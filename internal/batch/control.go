@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/jmoiron/sqlx"
 
@@ -105,21 +106,21 @@ func (h *Header) setState(ctx context.Context, tx *sqlx.Tx, state string, by Pau
 	return err
 }
 
-// PauseIfFailing pauses a batch whose messages nearly all fail, once, and reports whether it has.
-func (h *Header) PauseIfFailing(ctx context.Context, db *sqlx.DB) (paused bool, err error) {
+// PauseIfFailing pauses a batch whose messages nearly all fail, once.
+func (h *Header) PauseIfFailing(ctx context.Context, db *sqlx.DB, logger *slog.Logger) error {
 	if h.PausedItself || h.Total < 2*leastFailures {
-		return false, nil
+		return nil
 	}
 	b, err := Get(ctx, db, Everything, h.ID)
 	failures := b.Counts[Failed] + b.Counts[Dead] + b.Counts[Undelivered]
 	if err != nil || min(failures, b.Counts[Pending]) < leastFailures || !Failing(failures, b.Counts[Sent]+b.Counts[Delivered]) {
-		return false, err
+		return err
 	}
-	err = h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) error {
-		if paused = current.State == Running && !current.PausedItself; !paused {
+	return h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) error {
+		if current.State != Running || current.PausedItself {
 			return nil
 		}
+		logger.Error("a batch pauses itself: nearly all of its messages fail", "batch", h.ID)
 		return current.setState(ctx, tx, Paused, ByFailures)
 	})
-	return paused, err
 }

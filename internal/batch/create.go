@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -36,7 +35,10 @@ type Fields struct {
 type Request struct {
 	Fields
 	MerchantID uuid.UUID
-	Signature  string
+	Dressing
+	Approvals Approvals
+	// Routable, if set, tells the numbers that a channel can reach.
+	Routable func(sms.Number) bool
 	// Sandbox is nil when it is not known what the workers send through.
 	Sandbox     *bool
 	Fingerprint []byte
@@ -87,10 +89,10 @@ func (f Fields) template() (template, error) {
 func (r Request) header() (*Header, error) {
 	h := &Header{
 		ID: uuid.Must(uuid.NewV7()), MerchantID: r.MerchantID, State: Running, Category: r.Category, Region: r.Numbers.Region(),
-		Text: r.Text, Brief: r.Brief, Signature: r.Signature, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
+		Text: r.Text, Brief: r.Brief, Dressing: r.Dressing, Approvals: r.Approvals, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
 		CouponID: r.CouponID, Test: r.Test, ResendOf: r.resendOf,
 	}
-	if !slices.Contains([]Category{Verification, Notification, Marketing}, h.Category) {
+	if !h.Category.Valid() {
 		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
 	}
 	start := cmp.Or(r.Now, time.Now()).Add(h.Delay())
@@ -128,11 +130,12 @@ func (r Request) open() (*Header, template, error) {
 func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
 	err := tx.GetContext(ctx, &h.CreatedAt, `
 		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			single, fingerprint, send_at, expires_at, test, resend_of, coupon_id, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, CASE WHEN $3 = 'finished' THEN now() END)
+			single, fingerprint, send_at, expires_at, test, resend_of, coupon_id, sender_name, notice, approvals, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+			CASE WHEN $3 = 'finished' THEN now() END)
 		RETURNING created_at`,
 		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf, h.CouponID)
+		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf, h.CouponID, h.SenderName, h.Notice, h.Approvals)
 	if err != nil {
 		return fmt.Errorf("store the batch: %w", err)
 	}
@@ -155,7 +158,12 @@ func Create(ctx context.Context, tx *sqlx.Tx, request Request) (Batch, error) {
 	if err := h.insert(ctx, tx, request.Fingerprint); err != nil {
 		return Batch{}, err
 	}
-	if err := h.start(ctx, tx, reader.openSlices); err != nil {
+	if h.State == Finished {
+		err = h.announceEnd(ctx, tx)
+	} else {
+		err = h.start(ctx, tx, reader.openSlices)
+	}
+	if err != nil {
 		return Batch{}, err
 	}
 	return Get(ctx, tx, Everything, h.ID)

@@ -37,7 +37,7 @@ type judge struct {
 }
 
 func newJudge(header *Header, request Request, t template) *judge {
-	return &judge{request: request, header: header, composer: newComposer(t, header.Signature)}
+	return &judge{request: request, header: header, composer: newComposer(header, t)}
 }
 
 func (j *judge) rows(yield func(Judged, error) bool) {
@@ -88,6 +88,8 @@ func (j *judge) decide(row list.Row) Recipient {
 		return skip(ReasonInvalidNumber, err.Error())
 	case j.request.Banned(phone):
 		return skip(ReasonBanned, BannedPhone)
+	case j.request.Routable != nil && !j.request.Routable(phone):
+		return skip(ReasonNoChannel, NoChannelDetail)
 	case oversized:
 		return skip(ReasonTooLong, TooLongDetail)
 	}
@@ -97,7 +99,7 @@ func (j *judge) decide(row list.Row) Recipient {
 		}
 	}
 	j.text = j.composer.appendText(j.text[:0], r, 0)
-	if j.header.Brief == "" && len(j.text) > MaxText && TooLong(string(j.text)) {
+	if j.header.Brief == "" && len(j.text) > MaxText && TooLong(phone, string(j.text)) {
 		return skip(ReasonTooLong, TooLongDetail)
 	}
 

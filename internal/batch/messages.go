@@ -26,6 +26,7 @@ type Message struct {
 	Parts      int        `json:"parts"`
 	Attempts   int        `json:"attempts"`
 	Channel    string     `json:"channel,omitempty"`
+	From       string     `json:"from,omitempty" doc:"The sender that it went under"`
 	CarrierIDs []string   `json:"carrier_ids,omitempty"`
 	Cost       float64    `json:"cost" doc:"Of the parts that the carrier is known to have taken"`
 	TriedAt    *time.Time `json:"tried_at,omitempty" doc:"When it was last handed to a channel"`
@@ -77,7 +78,7 @@ func (v *viewer) view(index int) Message {
 	m := Message{
 		ID: v.slice.MessageID(index), BatchID: v.header.ID, Line: recipient.Line, Phone: recipient.Number(),
 		State: status.State, Reason: status.Reason, Detail: status.Detail, Attempts: status.Attempts,
-		Channel: status.Channel, CarrierIDs: status.CarrierIDs, Cost: status.Price.Times(status.billed()),
+		Channel: status.Channel, From: status.From, CarrierIDs: status.CarrierIDs, Cost: status.Price.Times(status.billed()),
 		Parts: status.Parts, ResentIn: status.ResentIn, UpdatedAt: v.header.CreatedAt,
 	}
 	if v.header.Category != Verification {
@@ -90,11 +91,11 @@ func (v *viewer) view(index int) Message {
 		m.TriedAt = new(time.Unix(status.At, 0).UTC())
 	}
 	if v.header.Single && recipient.Phone != 0 {
-		m.Reference = recipient.Values[1]
+		m.Reference = recipient.Values[singleReference]
 	}
 	if recipient.Skip == nil && recipient.Phone != 0 && v.header.Text != "" {
 		text := v.composer.Text(recipient, status.Code)
-		m.Text, m.Parts = v.header.Category.Readable(text), sms.CountParts(text)
+		m.Text, m.Parts = v.header.Category.Readable(text), sms.CountParts(recipient.Phone, text)
 	}
 	if !status.NotBefore.IsZero() {
 		m.RetryAt = &status.NotBefore

@@ -35,9 +35,7 @@ func (u *Unreached) has(r *Recipient, s *Status) bool {
 		return false
 	}
 	switch s.State {
-	case Failed, Dead, Undelivered:
-		return true
-	case Skipped:
+	case Failed, Dead, Undelivered, Skipped:
 		return s.Reason != ReasonOptedOut
 	case Unknown:
 		return u.IncludeUnknown

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
@@ -19,14 +20,16 @@ type Single struct {
 	Phone sms.Number
 	Parts int
 
-	text, reference string
+	values []string
 }
 
 // MaxSingles is the most that share a batch: as many as may take the urgent lane.
 const MaxSingles = maxUrgentRows
 
 // The values of each row in a batch of singles.
-var singleVariables = []string{"text", "reference"}
+var singleVariables = []string{"text", "reference", "vars"}
+
+const singleText, singleReference, singleVars = 0, 1, 2
 
 // ErrBanned is the error of a single message to a banned number.
 var ErrBanned = fault.Forbidden.New(ReasonBanned, "%s", BannedPhone)
@@ -51,11 +54,15 @@ func NewSingle(request Request, reference string) (*Single, error) {
 		return nil, fault.Invalid.New(skip.Reason, "%s", skip.Detail)
 	}
 	text := j.composer.Text(recipient, 0)
-	h.Single, h.Total, h.Text, h.Variables, h.Signature = true, 1, "{{text}}", singleVariables, ""
-	return &Single{Header: h, Phone: recipient.Phone, Parts: sms.CountParts(text), text: text, reference: reference}, nil
+	var vars []byte
+	if len(h.Approvals) > 0 {
+		vars, _ = json.Marshal(h.varsOf(recipient)) // this type always can be
+	}
+	h.Single, h.Text, h.Variables = true, "{{text}}", singleVariables
+	return &Single{Header: h, Phone: recipient.Phone, Parts: sms.CountParts(recipient.Phone, text), values: []string{text, reference, string(vars)}}, nil
 }
 
-// StoreSingles stores messages with the first one's merchant, category and expiry, and
+// StoreSingles stores messages with the first one's merchant, category, approvals and expiry, and
 // their outbox message. It spends the daily quota, or fails with [ErrOverQuota].
 func StoreSingles(ctx context.Context, tx *sqlx.Tx, singles []*Single) ([]Message, error) {
 	h := *singles[0].Header
@@ -70,7 +77,7 @@ func StoreSingles(ctx context.Context, tx *sqlx.Tx, singles []*Single) ([]Messag
 	slice, packed, parts := &Slice{batchText: h.ID.String()}, newPacker(0), 0
 	var phones pq.Int64Array
 	for _, s := range singles {
-		recipient := Recipient{Line: 1, Phone: s.Phone, Values: []string{s.text, s.reference}}
+		recipient := Recipient{Line: 1, Phone: s.Phone, Values: s.values}
 		packed.recipient(recipient)
 		slice.Recipients, slice.Statuses = append(slice.Recipients, recipient), append(slice.Statuses, Status{State: Pending})
 		phones, parts = append(phones, int64(s.Phone)), parts+s.Parts

@@ -60,17 +60,33 @@ func (s *Slice) Each(state State, change func(Status) Status) (changes []Change)
 }
 
 func loadSlice(ctx context.Context, db sqlx.QueryerContext, batchID uuid.UUID, number int, locking string) (*Slice, error) {
-	var row sliceRow
-	err := sqlx.GetContext(ctx, db, &row, `SELECT `+sliceColumns+` FROM slices WHERE batch_id = $1 AND number = $2`+locking, batchID, number)
-	if errors.Is(err, sql.ErrNoRows) { // pruned since its header was read
-		return nil, fault.Missing("batch")
-	} else if err != nil {
-		return nil, fmt.Errorf("read slice %d of batch %s: %w", number, batchID, err)
+	row, err := loadSliceRow(ctx, db, batchID, number, locking)
+	if err != nil {
+		return nil, err
 	}
 	return row.open(ctx, db, batchID)
 }
 
+func loadSliceRow(ctx context.Context, db sqlx.QueryerContext, batchID uuid.UUID, number int, locking string) (row sliceRow, err error) {
+	err = sqlx.GetContext(ctx, db, &row, `SELECT `+sliceColumns+` FROM slices WHERE batch_id = $1 AND number = $2`+locking, batchID, number)
+	if errors.Is(err, sql.ErrNoRows) { // pruned since its header was read
+		return row, fault.Missing("batch")
+	} else if err != nil {
+		return row, fmt.Errorf("read slice %d of batch %s: %w", number, batchID, err)
+	}
+	return row, nil
+}
+
 func (row sliceRow) open(ctx context.Context, db sqlx.QueryerContext, batchID uuid.UUID) (*Slice, error) {
+	s, err := row.unpack(batchID)
+	if err != nil || row.Version == 0 {
+		return s, err
+	}
+	return s, s.readLog(ctx, db, func(int, int, Status) {})
+}
+
+// unpack returns the slice as it was before its log.
+func (row sliceRow) unpack(batchID uuid.UUID) (*Slice, error) {
 	recipients, err := unpackRecipients(row.Recipients, row.Size)
 	if err != nil {
 		return nil, err
@@ -81,28 +97,29 @@ func (row sliceRow) open(ctx context.Context, db sqlx.QueryerContext, batchID uu
 			s.Statuses[i] = Status{State: Skipped, Reason: recipient.Skip.Reason, Detail: recipient.Skip.Detail}
 		}
 	}
-	if row.Version == 0 {
-		return s, nil
-	}
-	return s, s.readLog(ctx, db)
+	return s, nil
 }
 
-func (s *Slice) readLog(ctx context.Context, db sqlx.QueryerContext) error {
+// readLog applies each change, and then shows it to applied, with its version and the status before it.
+func (s *Slice) readLog(ctx context.Context, db sqlx.QueryerContext, applied func(version, index int, before Status)) error {
 	rows, err := db.QueryContext(ctx,
-		`SELECT written_at, changes FROM slice_log WHERE batch_id = $1 AND slice = $2 ORDER BY version`, s.batchID, s.number)
+		`SELECT version, written_at, changes FROM slice_log WHERE batch_id = $1 AND slice = $2 ORDER BY version`, s.batchID, s.number)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	s.updatedAt = make([]time.Time, len(s.Statuses))
 	for rows.Next() {
+		var version int
 		var writtenAt time.Time
 		var changes []byte
-		if err := rows.Scan(&writtenAt, &changes); err != nil {
+		if err := rows.Scan(&version, &writtenAt, &changes); err != nil {
 			return err
 		}
 		err := unpackChanges(changes, len(s.Statuses), func(change Change) {
+			before := s.Statuses[change.Index]
 			s.Statuses[change.Index], s.updatedAt[change.Index] = change.Status, writtenAt
+			applied(version, change.Index, before)
 		})
 		if err != nil {
 			return err

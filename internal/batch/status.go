@@ -38,25 +38,27 @@ func (s State) code() int { return slices.Index(States[:], s) }
 // The reasons for a message's state. A dead message may also have one of package jobs,
 // and a skipped one that of a [list.Problem].
 const (
-	ReasonInvalidNumber   = "invalid_number"
-	ReasonMissingVariable = list.ReasonMissingVariable
-	ReasonTooLong         = "too_long"
-	ReasonDuplicate       = "duplicate"
-	ReasonBanned          = "banned"
-	ReasonCapped          = "capped"
-	ReasonExpired         = "expired"
-	ReasonSandboxOnly     = "sandbox_only"
-	ReasonRejected        = "rejected"
-	ReasonThrottled       = "throttled"
-	ReasonCarrierError    = "carrier_error"
-	ReasonNoAnswer        = "no_answer"
-	ReasonWorkerLost      = "worker_lost"
-	ReasonAIFailed        = "ai_failed"
-	ReasonCancelled       = "cancelled"
-	ReasonResent          = "resent"
-	ReasonErased          = "erased"
-	ReasonOptedOut        = "opted_out"
-	ReasonDiscarded       = "discarded"
+	ReasonInvalidNumber      = "invalid_number"
+	ReasonMissingVariable    = list.ReasonMissingVariable
+	ReasonTooLong            = "too_long"
+	ReasonDuplicate          = "duplicate"
+	ReasonBanned             = "banned"
+	ReasonCapped             = "capped"
+	ReasonExpired            = "expired"
+	ReasonSandboxOnly        = "sandbox_only"
+	ReasonRejected           = "rejected"
+	ReasonThrottled          = "throttled"
+	ReasonCarrierError       = "carrier_error"
+	ReasonNoAnswer           = "no_answer"
+	ReasonWorkerLost         = "worker_lost"
+	ReasonAIFailed           = "ai_failed"
+	ReasonCancelled          = "cancelled"
+	ReasonResent             = "resent"
+	ReasonErased             = "erased"
+	ReasonOptedOut           = "opted_out"
+	ReasonNoChannel          = "no_channel"
+	ReasonChannelUnavailable = "channel_unavailable"
+	ReasonDiscarded          = "discarded"
 )
 
 // The details of [ReasonBanned].
@@ -64,6 +66,9 @@ const (
 	BannedPhone    = "the number is banned"
 	BannedMerchant = "the merchant is banned"
 )
+
+// NoChannelDetail goes with [ReasonNoChannel].
+const NoChannelDetail = "no channel carries this message to numbers of this country or prefix"
 
 // Recipient is a row of the list. Only an erasure changes it.
 type Recipient struct {
@@ -102,13 +107,15 @@ type Status struct {
 	// Taken holds the parts that the carrier has, while it does not have all.
 	Taken      sms.PartSet
 	CarrierIDs []string
+	// Receipted holds the places in CarrierIDs of the parts that have arrived.
+	Receipted sms.PartSet
 	// Code is the coupon's code in its text, from the first hand-over on.
 	Code couponcode.Code
 }
 
 // Handover is how a message was last given to a channel.
 type Handover struct {
-	Channel string
+	Channel, From string
 	// At is in Unix seconds.
 	At    int64
 	Parts int
@@ -161,3 +168,8 @@ func ParseMessageID(text string) (MessageID, error) {
 
 func (id MessageID) slice() int { return id.Position / sliceSize }
 func (id MessageID) index() int { return id.Position % sliceSize }
+
+// isOutcomeAfter reports whether a change is one that a merchant is told of.
+func (s *Status) isOutcomeAfter(before *Status) bool {
+	return s.State != before.State && s.State != Pending && s.State != Sending
+}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/volley/volley/internal/couponcode"
 	"github.com/volley/volley/sms"
 )
 
@@ -62,53 +61,12 @@ func (t template) lacksCoupon(coupon *uuid.UUID) bool {
 	return coupon != nil && !slices.Contains(t.slots, couponSlot)
 }
 
-// Composer gives each recipient of a batch their exact text.
-type Composer struct {
-	template  template
-	signature string
-}
-
-func newComposer(t template, signature string) *Composer {
-	c := &Composer{template: t}
-	mark := "【" + signature + "】"
-	if signature != "" && !slices.ContainsFunc(t.literals, func(literal string) bool { return strings.Contains(literal, mark) }) {
-		c.signature = mark
-	}
-	return c
-}
-
-// Composer returns the batch's composer.
-func (h *Header) Composer() (*Composer, error) {
-	t, err := parseTemplate(h.Text, h.Variables, h.CouponID)
-	return newComposer(t, h.Signature), err
-}
-
-// Text returns what r is sent. Before it has a coupon's code, the text has a stand-in.
-func (c *Composer) Text(r Recipient, code couponcode.Code) string {
-	var room [256]byte
-	return string(c.appendText(room[:0], r, code))
-}
-
-func (c *Composer) appendText(text []byte, r Recipient, code couponcode.Code) []byte {
-	if r.Phone.InMainlandChina() {
-		text = append(text, c.signature...)
-	}
-	for i, slot := range c.template.slots {
-		if text = append(text, c.template.literals[i]...); slot == couponSlot {
-			text = code.Append(text)
-		} else {
-			text = append(text, r.Values[slot]...)
-		}
-	}
-	return append(text, c.template.literals[len(c.template.slots)]...)
-}
-
 // TooLongDetail goes with [ReasonTooLong].
 var TooLongDetail = fmt.Sprintf("the text is over %d characters or %d parts", MaxText, sms.MaxParts)
 
 // TooLong reports whether text is more than one message can carry.
-func TooLong(text string) bool {
-	return len(text) > MaxText && (utf8.RuneCountInString(text) > MaxText || sms.CountParts(text) > sms.MaxParts)
+func TooLong(to sms.Number, text string) bool {
+	return len(text) > MaxText && (utf8.RuneCountInString(text) > MaxText || sms.CountParts(to, text) > sms.MaxParts)
 }
 
 // CheckCopy says whether a text that was written from the batch's brief can be used.
@@ -121,7 +79,7 @@ func (h *Header) CheckCopy(text string) error {
 		return fmt.Errorf("the text has a variable that the brief has not: {{%s}}", t.variables[len(h.Variables)])
 	case t.lacksCoupon(h.CouponID):
 		return errors.New("the text has lost {{coupon}}")
-	case TooLong(text) || strings.ContainsRune(text, 0):
+	case TooLong(0, text) || strings.ContainsRune(text, 0):
 		return fmt.Errorf("the text is over %d characters, or not text", MaxText)
 	}
 	for slot, variable := range h.Variables {

@@ -101,13 +101,22 @@ func (h *Header) whileLocked(ctx context.Context, db *sqlx.DB, work func(tx *sql
 	})
 }
 
-// NextDue returns how long it is until a free slice is due. It returns false
-// when every open slice, if there is any, is in another turn's hands.
-func (h *Header) NextDue(ctx context.Context, db *sqlx.DB) (time.Duration, bool, error) {
-	var seconds sql.NullFloat64
-	err := db.GetContext(ctx, &seconds, `
-		SELECT extract(epoch FROM min(due_at) - now()) FROM slices WHERE batch_id = $1 AND due_at IS NOT NULL AND claim IS NULL`, h.ID)
-	return time.Duration(max(seconds.Float64, 0) * float64(time.Second)), seconds.Valid, err
+// Due is how long it is until a slice is due, and what it waits for.
+type Due struct {
+	Seconds float64
+	Reason  string
+}
+
+// NextDue returns the first free slice's. It returns nil when every open slice, if there is any, is in another turn's hands.
+func (h *Header) NextDue(ctx context.Context, db *sqlx.DB) (*Due, error) {
+	var first []*Due
+	err := db.SelectContext(ctx, &first, `
+		SELECT greatest(extract(epoch FROM due_at - now()), 0) AS seconds, wait_reason AS reason
+		FROM slices WHERE batch_id = $1 AND due_at IS NOT NULL AND claim IS NULL ORDER BY due_at LIMIT 1`, h.ID)
+	if len(first) == 0 {
+		return nil, err
+	}
+	return first[0], err
 }
 
 // Finish ends the batch if none of its slices is open, and reports whether it has ended.
@@ -132,8 +141,17 @@ func (h *Header) finish(ctx context.Context, tx *sqlx.Tx) (ended bool, err error
 	if err != nil {
 		return false, err
 	}
-	count, err := result.RowsAffected()
-	return count > 0, err
+	if count, err := result.RowsAffected(); count == 0 {
+		return false, err
+	}
+	return true, h.announceEnd(ctx, tx)
+}
+
+func (h *Header) announceEnd(ctx context.Context, tx *sqlx.Tx) (err error) {
+	if !h.Single {
+		_, err = tx.ExecContext(ctx, `SELECT emit_event($1, 'batch.finished', to_jsonb($2::text))`, h.MerchantID, h.ID)
+	}
+	return err
 }
 
 // SetWaiting shows why the batch is not moving, and for how long. An empty reason clears it.

@@ -54,7 +54,7 @@ type Spending struct {
 type Grants struct{ Codes, Phones, Nths pq.Int64Array }
 
 // writeChanges moves the counts, appends to the log, indexes new carrier ids, enters the usage,
-// spends the daily quota and moves coupon codes, all or nothing. A mark needs a running batch, so a pause holds from
+// spends the daily quota, moves coupon codes and tells the webhooks, all or nothing. A mark needs a running batch, so a pause holds from
 // its commit on. Under a claim it writes once, however often it is sent: the second column, the
 // step as the statement found it, tells a repeat from a refusal.
 var writeChanges = `
@@ -79,7 +79,9 @@ var writeChanges = `
 		coalesce((SELECT step FROM slices WHERE batch_id = $1 AND number = $2 AND claim = $3), -1),
 		(SELECT spend_daily_quota(merchant_id, sandbox, $10, $11) FROM slice, batch WHERE $11::bigint > 0),
 		(SELECT return_coupon_codes(coupon_id, $1, $14) FROM slice, batch WHERE $14::bigint[] IS NOT NULL),
-		(SELECT issue_coupon_codes(coupon_id, $1, $15, $16, $17) FROM slice, batch WHERE $15::bigint[] IS NOT NULL)`
+		(SELECT issue_coupon_codes(coupon_id, $1, $15, $16, $17) FROM slice, batch WHERE $15::bigint[] IS NOT NULL),
+		(SELECT emit_event(merchant_id, 'message.outcomes', jsonb_build_object('batch_id', $1::uuid, 'slice', $2::int, 'versions', ARRAY[version]))
+			FROM slice, batch WHERE $18::boolean)`
 
 // write stores changes, each for another message, and the dead letters that they
 // call for; with any of those, db has to be a transaction. It leaves s as it was.
@@ -89,10 +91,12 @@ func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Chan
 	var carrierIDs pq.StringArray
 	var letters []jobs.DeadLetter
 	var used ledger
+	var settles bool
 	for i := range changes {
 		index, before, after := changes[i].Index, &s.Statuses[changes[i].Index], &changes[i].Status
 		moves[before.State.code()]--
 		moves[after.State.code()]++
+		settles = settles || after.isOutcomeAfter(before)
 		used.enter(before, -1)
 		used.enter(after, 1)
 		for _, id := range after.CarrierIDs[len(before.CarrierIDs):] {
@@ -112,8 +116,8 @@ func (s *Slice) write(ctx context.Context, db outbox.DB, g guard, changes []Chan
 	var written bool
 	var step int
 	err := db.QueryRowContext(ctx, writeChanges, s.batchID, s.number, g.claim, g.step, moves, packChanges(changes), positions, carrierIDs,
-		mark.set, mark.urgent, mark.Parts, used.channels, used.numbers, returned, mark.Codes.Codes, mark.Codes.Phones, mark.Codes.Nths,
-	).Scan(&written, &step, new(sql.NullInt64), new([]byte), new([]byte))
+		mark.set, mark.urgent, mark.Parts, used.channels, used.numbers, returned, mark.Codes.Codes, mark.Codes.Phones, mark.Codes.Nths, settles,
+	).Scan(&written, &step, new(sql.NullInt64), new([]byte), new([]byte), new([]byte))
 	switch {
 	case err != nil:
 		return fmt.Errorf("record message states: %w", refusalOf(err))

@@ -51,14 +51,29 @@ func NumberParser(region string) (*sms.Parser, error) {
 // audience is read through db, which for a batch has to be the transaction that stores it.
 func (s Sender) Request(ctx context.Context, db sqlx.QueryerContext, spec Spec) (request batch.Request, err error) {
 	if request, err = s.Resolve(ctx, db, spec); err == nil {
-		request.Sandbox, err = channel.OnSandbox(ctx, db)
+		err = s.Route(ctx, db, &request)
 	}
 	return request, err
 }
 
+// Route tells a request what the workers can send, and refuses one that no channel carries.
+func (s Sender) Route(ctx context.Context, db sqlx.QueryerContext, request *batch.Request) error {
+	channels, err := channel.Current(ctx, db)
+	if err != nil || len(channels) == 0 || !request.Category.Valid() { // a bad category has an error of its own
+		return err
+	}
+	router := channel.NewRouter(channels, s.Merchant, request.Category, request.Approvals)
+	if len(router.Admitted) == 0 {
+		return fault.Invalid.New(batch.ReasonNoChannel, "%s", router.Refusal())
+	}
+	request.Sandbox, request.Routable = &channels[0].Sandbox, func(phone sms.Number) bool { return router.Pick(phone, channel.Any) >= 0 }
+	return nil
+}
+
 // Resolve is [Sender.Request] without the look at the channels. For a spec that names nothing it runs no SQL.
 func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) (request batch.Request, err error) {
-	request = batch.Request{Fields: spec.Fields, MerchantID: s.ID, Signature: s.Signature, Banned: s.Banned}
+	request = batch.Request{Fields: spec.Fields, MerchantID: s.ID, Banned: s.Banned}
+	request.Dressing = batch.Dressing{Signature: s.Signature, SenderName: cmp.Or(s.Signature, s.Name), Notice: s.Notice}
 	if request.Numbers, err = s.Parser(spec.Region); err != nil {
 		return request, err
 	}
@@ -70,7 +85,7 @@ func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) 
 		if err != nil {
 			return request, unknown(err, "template", spec.Template)
 		}
-		request.Text = stored.Content.Text
+		request.Text, request.Approvals = stored.Content.Text, stored.Content.Channels
 	}
 	if spec.CouponID != nil {
 		c, err := coupon.Get(ctx, db, s.ID, *spec.CouponID)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/quota"
-	"github.com/volley/volley/sms"
 )
 
 const (
@@ -18,8 +17,9 @@ const (
 )
 
 // estimate sets the preview's finish by whichever limit takes longest.
-func (p Previewer) estimate(ctx context.Context, preview *Preview, h *batch.Header, first *sms.Info, today quota.Status) error {
-	if first == nil {
+func (r *rehearsal) estimate(ctx context.Context, preview *Preview, today quota.Status) error {
+	h := r.header
+	if len(r.router.Channels) == 0 {
 		preview.LimitedBy = "no_worker"
 		return nil
 	}
@@ -33,26 +33,32 @@ func (p Previewer) estimate(ctx context.Context, preview *Preview, h *batch.Head
 			longest, preview.LimitedBy = wait, cause
 		}
 	}
-	atPace := func(parts int64) time.Duration {
-		if first.Rate == 0 {
-			return 0
+	var partTime float64 // in seconds, by the channel that takes longest over its share
+	for _, share := range preview.Channels {
+		if share.rate > 0 {
+			partTime = max(partTime, float64(share.Parts)/float64(preview.Parts)/share.rate)
 		}
-		return time.Duration(min(float64(parts)/first.Rate, horizon.Seconds()) * float64(time.Second))
+	}
+	atPace := func(parts int64) time.Duration {
+		return time.Duration(min(float64(parts)*partTime, horizon.Seconds()) * float64(time.Second))
 	}
 
-	own, all, err := p.company(ctx, h, preview.Parts)
+	own, all, err := r.company(ctx, h, preview.Parts)
 	if err != nil {
 		return err
 	}
 	consider(atPace(all), "rate")
-	wait, slowest, err := p.forecastFor(h).Wait(ctx, preview.Parts)
+	wait, slowest, err := r.forecast.Wait(ctx, preview.Parts)
 	if err != nil {
 		return err
 	} else if slowest != nil {
 		consider(wait, slowest.Name)
 	}
 
-	start, left, daily, reset := time.Now().Add(h.Delay()), today.Left(h.Urgent()), today.Allowed(h.Urgent()), today.ResetsAt
+	start, left, daily, reset := r.start, today.Left(h.Urgent()), today.Allowed(h.Urgent()), today.ResetsAt
+	if r.lastToOpen != 0 {
+		consider(r.clock.After(r.lastToOpen, atPace(all)).Sub(start), "sending_hours")
+	}
 	for !start.Before(reset) {
 		left, reset = daily, reset.Add(day)
 	}

@@ -1,12 +1,18 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/volley/volley/internal/optout"
+	"github.com/volley/volley/sms"
 
 	"github.com/jmoiron/sqlx"
 
@@ -85,7 +91,7 @@ func (s Sheet) Export(ctx context.Context, db sqlx.QueryerContext, to io.Writer,
 
 // ExportSkipped writes the rows that a request would leave out.
 func (s Sheet) ExportSkipped(ctx context.Context, p Previewer, to io.Writer, request batch.Request) error {
-	r, err := p.rehearse(request)
+	r, err := p.rehearse(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -103,4 +109,22 @@ func (s Sheet) ExportSkipped(ctx context.Context, p Previewer, to io.Writer, req
 		return err
 	}
 	return w.Flush()
+}
+
+// ExportOptOuts writes a merchant's opt-outs, in a form that an import takes.
+func (s Sheet) ExportOptOuts(ctx context.Context, db sqlx.QueryerContext, to io.Writer, merchantID uuid.UUID) error {
+	w, err := s.start(to, &batch.Header{}, "source", "since")
+	const step = 10_000
+	for after := sms.Number(0); err == nil; {
+		var page []optout.OptOut
+		page, err = optout.List(ctx, db, merchantID, after, step)
+		for i := 0; i < len(page) && err == nil; i++ {
+			err = w.row(page[i].Phone, nil, string(page[i].Source), page[i].CreatedAt.In(s.Zone).Format(time.DateTime))
+		}
+		if len(page) < step {
+			return cmp.Or(err, w.Flush())
+		}
+		after = sms.ParseFromCarrier(page[step-1].Phone, "")
+	}
+	return err
 }

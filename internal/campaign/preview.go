@@ -33,16 +33,25 @@ type Preview struct {
 	Parts            int               `json:"parts" doc:"Billed parts. For a brief, whose text is not yet written, it is the least possible."`
 	CostlyCharacters []CostlyCharacter `json:"costly_characters" doc:"Those that cost parts by forcing UCS-2, the dearest first"`
 
-	Channel string         `json:"channel" doc:"The first in the failover order; empty until a worker has started"`
-	Sandbox bool           `json:"sandbox"`
-	Price   float64        `json:"price" doc:"Of one part"`
-	Cost    float64        `json:"cost"`
-	Quota   QuotaOutlook   `json:"quota"`
-	Coupon  *CouponOutlook `json:"coupon,omitempty"`
+	Channels []ChannelShare `json:"channels" doc:"While all are up. Empty until a worker has started."`
+	Sandbox  bool           `json:"sandbox"`
+	Cost     float64        `json:"cost"`
+	Quota    QuotaOutlook   `json:"quota"`
+	Coupon   *CouponOutlook `json:"coupon,omitempty"`
 
 	ExpectedFinish *time.Time `json:"expected_finish" doc:"By the pace, the other batches and the limits. Null when it cannot be told."`
-	LimitedBy      string     `json:"limited_by" doc:"rate, daily_quota, a rule's name, or no_worker; empty on a channel without a rate"`
+	LimitedBy      string     `json:"limited_by" doc:"rate, sending_hours, daily_quota, a rule's name, or no_worker; empty on a channel without a rate"`
 	ExpiresFirst   bool       `json:"expires_first" doc:"The batch would expire before its last message"`
+}
+
+// ChannelShare is what one channel would carry.
+type ChannelShare struct {
+	Name     string  `json:"name"`
+	Messages int     `json:"messages"`
+	Parts    int     `json:"parts"`
+	Price    float64 `json:"price" doc:"Of one part"`
+
+	rate float64
 }
 
 // SkippedRow is a row that would be left out.
@@ -87,12 +96,13 @@ type CouponOutlook struct {
 
 // Preview reads the whole list.
 func (p Previewer) Preview(ctx context.Context, request batch.Request) (Preview, error) {
-	r, err := p.rehearse(request)
+	r, err := p.rehearse(ctx, request)
 	if err != nil {
 		return Preview{}, err
 	}
-	t := tally{header: r.header, costly: map[rune]*CostlyCharacter{}, Preview: Preview{
-		Skipped: map[string]int{}, SkippedRows: []SkippedRow{}, Samples: []Sample{}, Encodings: map[string]int{}, CostlyCharacters: []CostlyCharacter{},
+	t := tally{rehearsal: r, shares: make([]ChannelShare, len(r.router.Channels)), costly: map[rune]*CostlyCharacter{}, Preview: Preview{
+		Channels: []ChannelShare{},
+		Skipped:  map[string]int{}, SkippedRows: []SkippedRow{}, Samples: []Sample{}, Encodings: map[string]int{}, CostlyCharacters: []CostlyCharacter{},
 	}}
 	if err := r.run(ctx, t.add); err != nil {
 		return Preview{}, err
@@ -100,25 +110,21 @@ func (p Previewer) Preview(ctx context.Context, request batch.Request) (Preview,
 	preview := t.sum()
 	preview.Coupon = r.codes
 
-	first, err := channel.First(ctx, p.DB)
-	if err != nil {
-		return preview, err
-	} else if first != nil {
-		preview.Channel, preview.Price, preview.Cost = first.Name, first.Price, batch.PriceOf(first.Price).Times(preview.Parts)
-	}
 	today, err := quota.Get(ctx, p.DB, r.header.MerchantID, r.header.OnSandbox())
 	if err != nil {
 		return preview, err
 	}
 	left := today.Left(r.header.Urgent())
 	preview.Sandbox, preview.Quota = r.header.OnSandbox(), QuotaOutlook{Remaining: left, After: left - int64(preview.Parts), ResetsAt: today.ResetsAt}
-	return preview, p.estimate(ctx, &preview, r.header, first, today)
+	return preview, r.estimate(ctx, &preview, today)
 }
 
 // tally sums up a rehearsal's rows.
 type tally struct {
 	Preview
-	header  *batch.Header
+	rehearsal *rehearsal
+	// shares go by the places of the router's channels.
+	shares  []ChannelShare
 	longest Sample
 	costly  map[rune]*CostlyCharacter
 }
@@ -130,13 +136,17 @@ func (t *tally) add(row rehearsed) error {
 		}
 		return nil
 	}
-	encoding, parts := sms.EncodingOf(row.text), sms.CountParts(row.text)
+	encoding, parts := sms.EncodingOf(row.Phone, row.text), sms.CountParts(row.Phone, row.text)
+	if place := t.rehearsal.router.Pick(row.Phone, channel.Any); place >= 0 {
+		t.shares[place].Messages++
+		t.shares[place].Parts += parts
+	}
 	if t.Reachable, t.Parts = t.Reachable+1, t.Parts+parts; row.text == "" {
 		return nil
 	}
 	t.Encodings[encoding.String()]++
 	if len(t.Samples) < shownSamples || parts > t.longest.Parts {
-		sample := Sample{row.Line, row.Number(), t.header.Category.Readable(row.text), encoding.String(), parts}
+		sample := Sample{row.Line, row.Number(), t.rehearsal.header.Category.Readable(row.text), encoding.String(), parts}
 		if len(t.Samples) < shownSamples {
 			t.Samples = append(t.Samples, sample)
 		}
@@ -160,7 +170,7 @@ func (t *tally) blame(row rehearsed, parts int) {
 			}
 		}
 	}
-	extra := parts - sms.CountParts(strings.Map(func(r rune) rune {
+	extra := parts - sms.CountParts(row.Phone, strings.Map(func(r rune) rune {
 		if sms.NeedsUCS2(r) {
 			return '?'
 		}
@@ -178,6 +188,14 @@ func (t *tally) blame(row rehearsed, parts int) {
 }
 
 func (t *tally) sum() Preview {
+	var cost batch.Price
+	for place, share := range t.shares {
+		if info := &t.rehearsal.router.Channels[place]; share.Messages > 0 {
+			share.Name, share.Price, share.rate = info.Name, info.Price, info.Rate
+			t.Channels, cost = append(t.Channels, share), cost+batch.PriceOf(info.Price)*batch.Price(share.Parts)
+		}
+	}
+	t.Cost = cost.Times(1)
 	if t.longest.Parts > 0 && !slices.Contains(t.Samples, t.longest) {
 		t.Samples = append(t.Samples, t.longest)
 	}

@@ -3,8 +3,14 @@ package campaign
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"iter"
 	"slices"
+	"time"
+
+	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/hours"
+	"github.com/volley/volley/internal/merchant"
 
 	"github.com/jmoiron/sqlx"
 
@@ -33,6 +39,13 @@ type rehearsal struct {
 	header   *batch.Header
 	rows     iter.Seq2[batch.Judged, error]
 	forecast *policy.Forecast
+	router   channel.Router
+	senders  []string
+	start    time.Time
+	clock    *hours.Clock
+	// lastToOpen is a number whose sending hours begin last, at lastOpening.
+	lastToOpen  sms.Number
+	lastOpening time.Time
 	// sentTo has a number once for each message that it would get.
 	sentTo batch.SeenSet
 	// codes is nil without a coupon.
@@ -44,16 +57,18 @@ type rehearsed struct {
 	text string
 }
 
-func (p Previewer) rehearse(request batch.Request) (*rehearsal, error) {
+func (p Previewer) rehearse(ctx context.Context, request batch.Request) (*rehearsal, error) {
 	h, rows, err := batch.Rehearse(request)
 	if err != nil {
 		return nil, err
 	}
-	return &rehearsal{Previewer: p, header: h, rows: rows, forecast: p.forecastFor(h)}, nil
-}
-
-func (p Previewer) forecastFor(h *batch.Header) *policy.Forecast {
-	return p.Policy.Forecast(h.MerchantID, policy.SendingOf(h), h.Delay())
+	owner, ownerErr := merchant.Get(ctx, p.DB, h.MerchantID)
+	channels, err := channel.Current(ctx, p.DB)
+	router, start := channel.NewRouter(channels, owner, h.Category, h.Approvals), time.Now().Add(h.Delay())
+	return &rehearsal{
+		Previewer: p, header: h, rows: rows, forecast: p.Policy.Forecast(h.MerchantID, policy.SendingOf(h), h.Delay()),
+		router: router, senders: router.Senders(owner.Sender), start: start, clock: owner.Clock(start, h.KeepsHours()),
+	}, errors.Join(ownerErr, err)
 }
 
 // run gives take each row, in the list's order.
@@ -82,7 +97,7 @@ func (r *rehearsal) run(ctx context.Context, take func(rehearsed) error) error {
 }
 
 // screen skips the rows that a worker would.
-func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
+func (r *rehearsal) screen(ctx context.Context, group []rehearsed) error {
 	var open []*rehearsed
 	var phones []sms.Number
 	for i := range group {
@@ -90,11 +105,9 @@ func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
 			open, phones = append(open, &group[i]), append(phones, group[i].Phone)
 		}
 	}
-	var optedOut map[sms.Number]bool
-	if r.header.Category == batch.Marketing {
-		if optedOut, err = optout.Among(ctx, r.DB, r.header.MerchantID, phones); err != nil {
-			return err
-		}
+	optedOut, err := optout.Among(ctx, r.DB, r.header, r.senders, phones)
+	if err != nil {
+		return err
 	}
 	rooms, err := r.forecast.RoomOf(ctx, phones)
 	if err != nil {
@@ -109,10 +122,15 @@ func (r *rehearsal) screen(ctx context.Context, group []rehearsed) (err error) {
 		}
 	}
 	for i, row := range open {
-		if optedOut[row.Phone] {
-			row.Skip = &batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
-		} else {
-			row.Skip = r.admit(row, rooms[i], book)
+		switch opens := r.clock.Next(row.Phone).Opens; {
+		case optedOut[row.Phone]:
+			row.Skip = &optout.Skip
+		case r.header.ExpiresBy(opens):
+			row.Skip = &batch.ExpiresOvernight
+		default:
+			if row.Skip = r.admit(row, rooms[i], book); row.Skip == nil && opens.After(r.lastOpening) {
+				r.lastToOpen, r.lastOpening = row.Phone, opens
+			}
 		}
 	}
 	return nil

@@ -23,6 +23,9 @@ func merchantFlags(cmd *cobra.Command, changes *merchant.Changes) *pflag.FlagSet
 	flags.Func("region", "the `country` of numbers without a country code (at first CN)", setText(&changes.Region))
 	flags.Func("timezone", "an IANA time `zone`, such as Asia/Shanghai (at first UTC)", setText(&changes.Timezone))
 	flags.Func("signature", "the `name` put before texts to mainland China, as 【name】", setText(&changes.Signature))
+	flags.Func("sender", "its own `sender`, a number or a name, in place of each channel's from", setText(&changes.Sender))
+	flags.Func("sending-hours", "when marketing goes, where the recipient is: a `range` such as 09:00-21:00, or any, or default", setText(&changes.Hours))
+	flags.Func("opt-out-notice", "the `words` that end each marketing text, or none, or default", setText(&changes.Notice))
 	flags.Func("daily-quota", "the most `parts` a day (at first 1000000)", setNumber(&changes.DailyQuota))
 	flags.Func("test-phones", "its own `numbers`, separated by commas, for test sends", func(value string) error {
 		changes.TestPhones = new(strings.FieldsFunc(value, func(r rune) bool { return r == ',' }))
@@ -76,7 +79,8 @@ func (a *app) merchantCommand() *cobra.Command {
 func (a *app) describeMerchant(m merchant.Merchant, more ...string) {
 	a.fields(append([]string{
 		"Merchant", m.ID.String(), "Name", m.Name, "Region", m.Region, "Time zone", m.Timezone,
-		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature, "Test phones", strings.Join(m.TestPhones, ", "),
+		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature, "Sender", m.Sender,
+		"Sending hours", m.Hours, "Opt-out notice", m.Notice, "Test phones", strings.Join(m.TestPhones, ", "),
 	}, more...)...)
 }
 

@@ -104,14 +104,8 @@ func (a *app) banImportCommand(flags *banFlags) *cobra.Command {
 	fields := formFields{}
 	cmd := command("import (phone | ip | merchant) FILE", "Ban all that a file lists", 2, 2, func(ctx context.Context, args []string) error {
 		fields["kind"], fields["region"], fields["reason"], fields["expires_at"] = &args[0], &flags.region, &flags.reason, &flags.until
-		result, err := upload[httpapi.BanImport](ctx, a.operator(), request{path: bansPath + "/import"}, args[1], fields)
-		if err != nil {
-			return err
-		}
-		return a.show(result, func() {
-			a.say("Of %d rows, %d made or lengthened a ban, and %d could not be read.", result.Total, result.Added, result.Skipped)
-			a.sayProblems(result.Tally)
-		})
+		result, err := upload[httpapi.Import](ctx, a.operator(), request{path: bansPath + "/import"}, args[1], fields)
+		return a.showImport(result, err, "made or lengthened a ban")
 	})
 	fields.addFlags(cmd, fileFlags)
 	return cmd

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volley/volley/internal/audience"
-	"github.com/volley/volley/internal/optout"
 )
 
 func (a *app) contactCommand() *cobra.Command {
@@ -68,13 +67,4 @@ func (a *app) importCommand() *cobra.Command {
 		"date-order":     "dmy, mdy or ymd, for dates such as 01/02/2024",
 	})
 	return cmd
-}
-
-func (a *app) optOutCommand() *cobra.Command {
-	optOuts := resource[optout.OptOut]{app: a, path: "/v1/opt-outs", header: "PHONE SINCE", row: func(o optout.OptOut) []string {
-		return []string{o.Phone, moment(&o.CreatedAt)}
-	}}
-	return group("optout", "Keep the numbers that want no marketing", optOuts.listCommand("List opt-outs", nil),
-		optOuts.keyCommand("add PHONE", "Stop marketing to a number, also what is queued", http.MethodPut, ""),
-		optOuts.keyCommand("remove PHONE", "Undo an opt-out", http.MethodDelete, ""))
 }

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -24,19 +22,8 @@ func (a *app) controlCommand(verb, short string) *cobra.Command {
 }
 
 func (a *app) exportCommand() *cobra.Command {
-	var output, state, separator string
-	cmd := command("export ID", "Write a batch's rows and their outcomes as CSV", 1, 1, func(ctx context.Context, args []string) error {
-		return a.download(output, func(to io.Writer) error {
-			_, err := call[struct{}](ctx, a.reader(), request{
-				method: http.MethodGet, path: batchPath(args[0]) + "/export", query: url.Values{"state": {state}, "separator": {separator}}, saveTo: to,
-			})
-			return err
-		})
-	})
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the `file` to write (default: standard output)")
-	cmd.Flags().StringVar(&state, "state", "", "only the messages in this state, such as skipped")
-	cmd.Flags().StringVar(&separator, "separator", "comma", "comma, semicolon or tab")
-	return cmd
+	return a.csvCommand("export ID", "Write a batch's rows and their outcomes as CSV", 1, a.reader,
+		func(args []string) string { return batchPath(args[0]) + "/export" }, map[string]string{"state": "only the messages in this state, such as skipped"})
 }
 
 func (a *app) resendCommand() *cobra.Command {

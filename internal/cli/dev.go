@@ -96,7 +96,7 @@ func (a *app) runDev(ctx context.Context, d dev, use func(ctx context.Context, s
 	defer stopRoles()
 	if !d.servicesOnly {
 		logger := slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: config.LogLevel}))
-		err = startRoles(ctx, roles, slices.Concat(d.environ, stack.Settings(), []string{"VOLLEY_LISTEN=" + listen}), logger)
+		err = startRoles(ctx, roles, slices.Concat([]string{"VOLLEY_PUBLIC_URL=http://" + listen}, d.environ, stack.Settings(), []string{"VOLLEY_LISTEN=" + listen}), logger)
 	}
 	if err == nil {
 		err = writeEnv(envFile, settings)

@@ -55,13 +55,17 @@ func tallyOf(counts map[string]int) string {
 func amount(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 func costOf(p campaign.Preview) string {
-	switch {
-	case p.Channel == "":
-		return "not known until a worker has started"
-	case p.Price == 0:
-		return "not known: the channel " + p.Channel + " has no price"
+	var terms []string
+	for _, share := range p.Channels {
+		if share.Price == 0 {
+			return "not known: the channel " + share.Name + " has no price"
+		}
+		terms = append(terms, fmt.Sprintf("%d parts at %s on %s", share.Parts, amount(share.Price), share.Name))
 	}
-	return fmt.Sprintf("%s, at %s a part on %s", amount(p.Cost), amount(p.Price), p.Channel)
+	if p.LimitedBy == "no_worker" {
+		return "not known until a worker has started"
+	}
+	return strings.TrimSuffix(amount(p.Cost)+": "+strings.Join(terms, ", and "), ": ")
 }
 
 func quotaOf(q campaign.QuotaOutlook) string {

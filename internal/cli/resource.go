@@ -9,13 +9,22 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// resource makes the commands that a merchant's things of one kind have in common.
+// resource makes the commands that things of one kind have in common.
 type resource[T any] struct {
 	*app
+	// keys are as [app.client] takes them. The default is the merchant's.
+	keys         []string
 	path, header string
 	row          func(T) []string
 	// describe, if set, prints one of them in place of its row.
 	describe func(T)
+}
+
+func (r resource[T]) caller() client {
+	if r.keys == nil {
+		return r.client(merchantKey)
+	}
+	return r.client(r.keys...)
 }
 
 func (r resource[T]) pathOf(key string) string { return r.path + "/" + url.PathEscape(key) }
@@ -34,7 +43,7 @@ func (r resource[T]) showOne(item T, err error) error {
 }
 
 func (r resource[T]) showList(ctx context.Context, path string, query url.Values, limit int) error {
-	page, err := list[T](ctx, r.client(merchantKey), path, query, limit)
+	page, err := list[T](ctx, r.caller(), path, query, limit)
 	if err != nil {
 		return err
 	}
@@ -46,11 +55,7 @@ func (r resource[T]) listCommand(short string, filters map[string]string) *cobra
 	var limit int
 	fields := formFields{}
 	cmd := command("list", short, 0, 0, func(ctx context.Context, _ []string) error {
-		query := url.Values{}
-		for name, value := range fields {
-			query.Set(name, *value)
-		}
-		return r.showList(ctx, r.path, query, limit)
+		return r.showList(ctx, r.path, fields.query(), limit)
 	})
 	fields.addFlags(cmd, filters)
 	return limitFlag(cmd, &limit)
@@ -62,7 +67,7 @@ func (r resource[T]) keyCommand(use, short, method, suffix string) *cobra.Comman
 		if args[0] == "" {
 			return errors.New("the argument is empty")
 		}
-		item, err := act[T](ctx, r.client(merchantKey), method, r.pathOf(args[0])+suffix)
+		item, err := act[T](ctx, r.caller(), method, r.pathOf(args[0])+suffix)
 		if err == nil && method == http.MethodDelete {
 			r.note("Deleted:")
 		}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/volley/volley/internal/batch"
+
 	"github.com/spf13/cobra"
 
 	"github.com/volley/volley/internal/audience"
@@ -43,13 +45,13 @@ func (a *app) templateCommand() *cobra.Command {
 		return httpapi.Template{Saved: saved, Content: t}
 	}
 	return shelfCommand(templates, "template", "Keep texts to send by name", named, func(cmd *cobra.Command, t *template.Content) {
-		t.Channels = map[string]template.Approval{}
+		t.Channels = batch.Approvals{}
 		cmd.Flags().StringVar(&t.Text, "text", "", "the message; {{name}} stands for a column or a variable")
 		_ = cmd.MarkFlagRequired("text")
 		cmd.Flags().Func("approved", "a carrier's approved template, as `channel=code[,sign name]`; may be repeated", func(value string) error {
 			channel, rest, _ := strings.Cut(value, "=")
 			code, signName, _ := strings.Cut(rest, ",")
-			t.Channels[channel] = template.Approval{Code: code, SignName: signName}
+			t.Channels[channel] = batch.Approval{Code: code, SignName: signName}
 			return nil
 		})
 	})

@@ -8,6 +8,7 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,6 +33,14 @@ func (f formFields) addFlags(cmd *cobra.Command, usages map[string]string) {
 	for flag, usage := range usages {
 		f[strings.ReplaceAll(flag, "-", "_")] = cmd.Flags().String(flag, "", usage)
 	}
+}
+
+func (f formFields) query() url.Values {
+	query := url.Values{}
+	for name, value := range f {
+		query.Set(name, *value)
+	}
+	return query
 }
 
 // upload posts a form, and streams a file in it if one is named.
@@ -84,6 +93,32 @@ func (a *app) sayProblems(tally lists.Tally) {
 	for _, problem := range tally.Problems {
 		a.say("line %d: %s", problem.Line, printable(problem.Detail))
 	}
+}
+
+func (a *app) showImport(result httpapi.Import, err error, added string) error {
+	if err != nil {
+		return err
+	}
+	return a.show(result, func() {
+		a.say("Of %d rows, %d %s, and %d could not be read.", result.Total, result.Added, added, result.Skipped)
+		a.sayProblems(result.Tally)
+	})
+}
+
+// csvCommand makes a command that downloads from the path that its arguments give.
+func (a *app) csvCommand(use, short string, args int, caller func() client, pathOf func(args []string) string, filters map[string]string) *cobra.Command {
+	var output string
+	fields := formFields{}
+	cmd := command(use, short, args, args, func(ctx context.Context, args []string) error {
+		return a.download(output, func(to io.Writer) error {
+			_, err := call[struct{}](ctx, caller(), request{method: http.MethodGet, path: pathOf(args), query: fields.query(), saveTo: to})
+			return err
+		})
+	})
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the `file` to write (default: standard output)")
+	fields.addFlags(cmd, map[string]string{"separator": "comma (the default), semicolon or tab"})
+	fields.addFlags(cmd, filters)
+	return cmd
 }
 
 // download saves an answer under a name, and only when it is whole; with no name it prints it.

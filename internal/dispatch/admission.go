@@ -22,6 +22,7 @@ type admission struct {
 	held error
 	// verdict can refund the rules' charge.
 	verdict policy.GroupVerdict
+	pass    *pass
 }
 
 func (a *admission) skip(s *sender, m outgoing, reason, detail string) {
@@ -48,14 +49,13 @@ func (s *sender) messageKey(m outgoing) uint64 {
 
 // screen admits the first messages of a group, and skips those among them that must not go.
 func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err error) {
-	barred, err := s.bar(ctx, group)
-	if err == nil && s.batch.IssuesCodes() {
-		group, err = s.grantCodes(ctx, group, barred)
+	barred := s.bar(group)
+	if s.batch.IssuesCodes() {
+		if group, err = s.grantCodes(ctx, group, barred); err != nil {
+			return a, err
+		}
 	}
-	if err != nil {
-		return a, err
-	}
-	charging, left := make([]policy.Message, 0, len(group)), s.quotaLeft
+	charging, left := make([]policy.Message, 0, len(group)), s.quotaLeft.Load()
 	for i, m := range group {
 		phone := s.slice.Recipients[m.index].Phone
 		if barred[i] != nil || s.paid(m) {
@@ -123,7 +123,8 @@ func waitFor(verdict policy.GroupVerdict) error {
 // The turn's figure only saves wasted work: the mark itself spends the quota, exactly.
 func (t *turn) refreshQuota(ctx context.Context, parts int) error {
 	status, err := quota.Get(ctx, t.DB, t.batch.MerchantID, t.batch.OnSandbox())
-	if t.quotaLeft = status.Left(t.batch.Urgent()); err != nil || t.quotaLeft >= int64(parts) {
+	left := status.Left(t.batch.Urgent())
+	if t.quotaLeft.Store(left); err != nil || left >= int64(parts) {
 		return err
 	}
 	t.Policy.Tally.Add(rule.DailyQuota, false, 1)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/coupon"
-	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/sms"
 )
 
@@ -18,29 +17,17 @@ func (s *sender) phonesOf(group []outgoing) []sms.Number {
 	return phones
 }
 
-var (
-	banned   = batch.Skip{Reason: batch.ReasonBanned, Detail: batch.BannedPhone}
-	optedOut = batch.Skip{Reason: batch.ReasonOptedOut, Detail: optout.Detail}
-)
+var banned = batch.Skip{Reason: batch.ReasonBanned, Detail: batch.BannedPhone}
 
 // bar returns, for each of a group, why its number must not get it, or nil.
-func (s *sender) bar(ctx context.Context, group []outgoing) ([]*batch.Skip, error) {
-	var out map[sms.Number]bool
-	if s.batch.Category == batch.Marketing {
-		var err error
-		if out, err = optout.Among(ctx, s.DB, s.batch.MerchantID, s.phonesOf(group)); err != nil {
-			return nil, err
-		}
-	}
+func (s *sender) bar(group []outgoing) []*batch.Skip {
 	bans, barred := s.Policy.Bans(), make([]*batch.Skip, len(group))
 	for i, m := range group {
-		if phone := s.slice.Recipients[m.index].Phone; bans.Phone(phone) {
+		if bans.Phone(s.slice.Recipients[m.index].Phone) {
 			barred[i] = &banned
-		} else if out[phone] {
-			barred[i] = &optedOut
 		}
 	}
-	return barred, nil
+	return barred
 }
 
 // grantCodes picks a code for each of a group that has none, or bars it. Only the mark issues them.

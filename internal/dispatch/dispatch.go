@@ -10,6 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/live"
+
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
@@ -25,7 +28,9 @@ type Config struct {
 	DB     *sqlx.DB
 	Policy *policy.Policy
 	// Channels are in failover order. There is at least one, and the sandbox is never beside another kind.
-	Channels    []sms.Channel
+	Channels []sms.Channel
+	// Settings are what operators have set on them.
+	Settings    *live.Copy[channel.Settings]
 	Writer      *copywriter.Writer
 	RetryDelays jobs.RetryDelays
 	Logger      *slog.Logger
@@ -35,15 +40,17 @@ type Config struct {
 type Dispatcher struct {
 	Config
 	lines []*line
+	// infos are those of the lines.
+	infos []sms.Info
 	// turns counts those that are running in this worker.
 	turns atomic.Int32
 }
 
 // Register makes a worker send batches.
-func Register(worker *jobs.Worker, config Config) {
+func Register(worker *jobs.Worker, config Config) *Dispatcher {
 	d := &Dispatcher{Config: config}
-	for _, channel := range config.Channels {
-		d.lines = append(d.lines, newLine(channel, config.Policy.Limiter))
+	for _, c := range config.Channels {
+		d.lines, d.infos = append(d.lines, newLine(c, config)), append(d.infos, c.Info())
 	}
 	jobs.Register(worker, jobs.Handler[batch.Turn]{
 		Work: d.work,
@@ -53,6 +60,7 @@ func Register(worker *jobs.Worker, config Config) {
 			return batch.Fail(ctx, tx, turn.BatchID, cause)
 		},
 	})
+	return d
 }
 
 // Queues returns how many turns a worker runs at once from each lane.
@@ -60,11 +68,11 @@ func Queues() map[string]int {
 	return map[string]int{batch.UrgentQueue: 32, batch.BulkQueue: batch.WorkerTurns}
 }
 
-// Why a batch waits, beside merchant_quota and global_quota for a rule that is full.
+// Why a batch waits, beside a retry, and merchant_quota and global_quota for a rule that is full.
 const (
-	waitRetry      = "retry"
+	waitHours      = "sending_hours"
 	waitDailyQuota = "daily_quota"
-	waitChannel    = "channel_unavailable"
+	waitChannel    = batch.ReasonChannelUnavailable
 	waitLimiter    = "limiter_unavailable"
 	waitAI         = "ai_unavailable"
 )

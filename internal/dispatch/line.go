@@ -5,6 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/live"
+
 	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/limit"
@@ -27,10 +30,11 @@ const throttleRest = time.Second
 // time stands at its head, waits for room in the window and for the pace, and
 // takes its group through.
 type line struct {
-	channel sms.Channel
-	info    sms.Info
-	limiter *limit.Limiter
-	pace    limit.Rule
+	channel  sms.Channel
+	info     sms.Info
+	limiter  *limit.Limiter
+	settings *live.Copy[channel.Settings]
+	breaker  *breaker
 
 	entrance
 	// unanswered counts the parts that are marked and have no answer; at most the window.
@@ -41,15 +45,39 @@ type line struct {
 	restUntil  atomic.Pointer[time.Time]
 }
 
-func newLine(channel sms.Channel, limiter *limit.Limiter) *line {
+func newLine(c sms.Channel, config Config) *line {
 	return &line{
-		channel: channel, info: channel.Info(), limiter: limiter,
-		pace: limit.Rule{ // over 1,000 seconds, since a rate may have a fraction; any number may queue
-			Name: policy.PaceCounter, Algorithm: limit.LeakyBucket, Shared: true,
-			Limit: max(int64(channel.Info().Rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40,
-		},
-		freed: make(chan struct{}, 1),
+		channel: c, info: c.Info(), limiter: config.Policy.Limiter, settings: config.Settings,
+		breaker: newBreaker(c.Info().Name, config.Logger), freed: make(chan struct{}, 1),
 	}
+}
+
+func (l *line) setting() channel.Setting { return (*l.settings.Get())[l.info.Name] }
+
+func (l *line) rate() float64 { return l.setting().RateOf(&l.info) }
+
+// up reports whether the channel has a link, and no operator has paused it.
+func (l *line) up() bool { return l.channel.Ready() && !l.setting().Paused }
+
+// lineState is how many messages a line takes: none, one or all.
+type lineState uint8
+
+const (
+	shut lineState = iota
+	probing
+	flowing
+)
+
+func (l *line) state() lineState {
+	switch {
+	case !l.up():
+		return shut
+	case l.breaker.closed():
+		return flowing
+	case l.breaker.wantsProbe():
+		return probing
+	}
+	return shut
 }
 
 // weight is the room that a message takes. One with more parts than the window
@@ -78,11 +106,11 @@ func (l *line) awaitRoom(ctx context.Context, waiting []outgoing) (int, error) {
 }
 
 func (l *line) fit(waiting []outgoing) (count int) {
-	room := l.info.Window - int(l.unanswered.Load())
+	room, rate := l.info.Window-int(l.unanswered.Load()), l.rate()
 	most := min(len(waiting), 2*l.info.Window-int(l.unrecorded.Load()))
 	for parts := 0; count < most; count++ {
 		room, parts = room-l.weight(waiting[count]), parts+waiting[count].parts
-		if room < 0 || count > 0 && l.info.Rate > 0 && float64(parts) > l.info.Rate*groupPace.Seconds() {
+		if room < 0 || count > 0 && rate > 0 && float64(parts) > rate*groupPace.Seconds() {
 			break
 		}
 	}
@@ -121,16 +149,21 @@ func (s slot) missed() bool { return !s.deadline.IsZero() && time.Now().After(s.
 
 // awaitSlot books the pace for a group, and waits until its time has come.
 func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
-	if l.info.Rate == 0 || len(group) == 0 {
+	rate := l.rate()
+	if rate == 0 || len(group) == 0 {
 		return slot{}, nil
 	}
 	parts := 0
 	for _, m := range group {
 		parts += m.parts
 	}
+	pace := limit.Rule{ // over 1,000 seconds, since a rate may have a fraction; any number may queue
+		Name: policy.PaceCounter, Algorithm: limit.LeakyBucket, Shared: true,
+		Limit: max(int64(rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40,
+	}
 	for {
 		asked := time.Now()
-		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: l.pace, Value: l.info.Name, Cost: int64(parts)})
+		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: pace, Value: l.info.Name, Cost: int64(parts)})
 		if err == nil {
 			err = pause.For(ctx, decision.Delay+decision.RetryAfter)
 		}

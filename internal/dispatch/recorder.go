@@ -3,11 +3,11 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
+	"github.com/volley/volley/internal/optout"
+
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/jobs"
 	"github.com/volley/volley/sms"
 )
 
@@ -44,13 +44,15 @@ func (r *recorder) stop() {
 }
 
 // report takes some of a group's results from the channel.
-func (r *recorder) report(group []outgoing, results []sms.Result) {
+func (r *recorder) report(group []outgoing, results []sms.Result, probe bool) {
 	s, changes, weight := r.sender, make([]batch.Change, len(results)), 0
 	clock := retryClock{delays: s.RetryDelays, now: time.Now()}
 	for i, result := range results {
 		m := group[result.Index]
 		if result.Outcome == sms.Throttled {
 			s.line.rest()
+		} else if probe && result.Outcome == sms.Temporary { // an open breaker spends no retry
+			result.Outcome = sms.AccountFault
 		}
 		changes[i] = batch.Change{Index: m.index, Status: answered(s.slice.Statuses[m.index], result, &clock)}
 		weight += s.line.weight(m)
@@ -63,6 +65,7 @@ func (r *recorder) report(group []outgoing, results []sms.Result) {
 func (r *recorder) record(ctx context.Context, changes []batch.Change) {
 	s := r.sender
 	defer s.line.free(0, len(changes))
+	r.heedOptOuts(ctx, changes)
 	err := s.slice.Commit(ctx, changes)
 	if errors.Is(err, batch.ErrClaimLost) {
 		err = s.slice.SettleLate(ctx, changes)
@@ -72,6 +75,19 @@ func (r *recorder) record(ctx context.Context, changes []batch.Change) {
 		return
 	}
 	r.watchFailures(ctx, changes)
+}
+
+// heedOptOuts stops whatever else is on its way to those of whom the carrier has said so.
+func (r *recorder) heedOptOuts(ctx context.Context, changes []batch.Change) {
+	s := r.sender
+	for i := range changes {
+		if status := &changes[i].Status; status.Reason == batch.ReasonOptedOut {
+			phone := s.slice.Recipients[changes[i].Index].Phone
+			if err := optout.Block(ctx, s.DB, phone, sms.SenderKey(status.Channel, status.From), s.batch.MerchantID); err != nil {
+				s.Logger.Warn("an opt-out was not recorded; the carrier will tell again", "batch", s.batch.ID, "error", err)
+			}
+		}
+	}
 }
 
 func (r *recorder) watchFailures(ctx context.Context, changes []batch.Change) {
@@ -88,68 +104,7 @@ func (r *recorder) watchFailures(ctx context.Context, changes []batch.Change) {
 	if r.failures == before || !batch.Failing(r.failures, r.successes) {
 		return
 	}
-	if paused, err := s.batch.PauseIfFailing(ctx, s.DB); err != nil {
+	if err := s.batch.PauseIfFailing(ctx, s.DB, s.Logger); err != nil {
 		s.Logger.Warn("cannot tell whether a batch should pause", "batch", s.batch.ID, "error", err)
-	} else if paused {
-		s.Logger.Error("a batch has paused itself: nearly all of its messages fail", "batch", s.batch.ID)
 	}
-}
-
-// answered returns the status that a result gives a message that is being sent.
-func answered(status batch.Status, result sms.Result, clock *retryClock) batch.Status {
-	status.Taken |= result.Taken
-	if status.CarrierIDs == nil {
-		status.CarrierIDs = result.CarrierIDs
-	} else {
-		status.CarrierIDs = slices.Concat(status.CarrierIDs, result.CarrierIDs)
-	}
-
-	switch result.Outcome {
-	case sms.Accepted:
-		status.Taken = 0
-		return status.To(batch.Sent, "", "")
-	case sms.Rejected:
-		return status.To(batch.Failed, batch.ReasonRejected, result.Detail)
-	case sms.Temporary:
-		status.Failures++
-		due, retry := clock.after(status.Failures)
-		if !retry {
-			return status.To(batch.Dead, batch.ReasonCarrierError, result.Detail)
-		}
-		status = status.To(batch.Pending, batch.ReasonCarrierError, result.Detail)
-		status.NotBefore = due
-		return status
-	case sms.Throttled, sms.Unavailable:
-		reason := batch.ReasonThrottled
-		if result.Outcome == sms.Unavailable {
-			reason = waitChannel
-		}
-		status = status.To(batch.Pending, reason, result.Detail)
-		status.Attempts--
-		status.NotBefore = clock.now.Add(throttleRest)
-		return status
-	default:
-		return status.To(batch.Unknown, batch.ReasonNoAnswer, result.Detail)
-	}
-}
-
-// retryClock gives messages that failed together one time, so that they are retried as a group.
-type retryClock struct {
-	delays jobs.RetryDelays
-	now    time.Time
-	due    map[int]time.Time
-}
-
-func (c *retryClock) after(failures int) (time.Time, bool) {
-	if due, known := c.due[failures]; known {
-		return due, true
-	}
-	delay, retry := c.delays.After(failures)
-	if retry {
-		if c.due == nil {
-			c.due = map[int]time.Time{}
-		}
-		c.due[failures] = c.now.Add(delay)
-	}
-	return c.now.Add(delay), retry
 }

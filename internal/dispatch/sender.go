@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/coupon"
 	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
 )
@@ -21,45 +20,43 @@ const (
 	maxRebookings = 3
 )
 
-// outgoing is a pending message that is due.
-type outgoing struct {
-	index int
-	text  string
-	// parts counts those that the carrier does not have yet.
-	parts int
-	// grant is the coupon's code that it is about to get.
-	grant coupon.Grant
-}
-
-// sender takes one slice through one line. For each group it waits for room,
+// sender takes a plan's messages through one line. For each group it waits for room,
 // pays the quotas, waits for the pace, and only then marks and hands over. Its
 // recorder stores the answers meanwhile.
 type sender struct {
-	*turn
-	slice    *batch.Held
-	composer *batch.Composer
+	*plan
 	line     *line
 	recorder *recorder
 	inFlight sync.WaitGroup
 }
 
+// send works on a slice through all of its lines at once.
 func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
-	s := &sender{turn: t, slice: slice, line: t.chooseLine(slice)}
-	if s.line == nil {
-		return wait{waitChannel, time.Second}
-	}
-	waiting, setAside, err := s.due()
+	p, err := t.newPlan(ctx, slice)
 	if err != nil {
 		return err
-	}
-	if err := slice.Commit(recording, setAside); err != nil {
+	} else if err := slice.Commit(recording, p.withheld); err != nil {
 		return err
 	}
+	var senders sync.WaitGroup
+	ends := make([]error, len(t.lines))
+	for place, waiting := range p.waiting {
+		if len(waiting) > 0 {
+			senders.Go(func() { ends[place] = (&sender{plan: p, line: t.lines[place]}).run(ctx, recording, waiting) })
+		}
+	}
+	senders.Wait()
+	if i := slices.IndexFunc(ends, func(err error) bool { return err != nil && !errors.Is(err, errTurnOver) }); i >= 0 {
+		return ends[i]
+	}
+	return cmp.Or(ends...)
+}
 
+func (s *sender) run(ctx, recording context.Context, waiting []outgoing) (err error) {
 	// A drain ends the waits at once, and leaves what is in flight to ctx.
 	admitting, stopAdmitting := context.WithCancel(ctx)
 	defer stopAdmitting()
-	defer context.AfterFunc(t.job.Stopping, stopAdmitting)()
+	defer context.AfterFunc(s.job.Stopping, stopAdmitting)()
 
 	s.recorder = startRecorder(recording, s)
 	for len(waiting) > 0 && err == nil {
@@ -69,9 +66,9 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		if w, ok := errors.AsType[wait](err); ok && w.reason != "" && w.length <= briefWait {
 			err = pause.For(admitting, max(w.length, gatherWait))
 		} else if errors.Is(err, batch.ErrOverQuota) { // as at a turn's first group, when it knows of no quota
-			err = t.refreshQuota(admitting, s.nextUnpaid(waiting))
+			err = s.refreshQuota(admitting, s.nextUnpaid(waiting))
 		}
-		if err == nil && len(waiting) > 0 && t.over() {
+		if err == nil && len(waiting) > 0 && s.over() {
 			err = errTurnOver
 		}
 	}
@@ -81,56 +78,6 @@ func (t *turn) send(ctx, recording context.Context, slice *batch.Held) error {
 		return errTurnOver
 	}
 	return err
-}
-
-// chooseLine returns the first line that is ready, but prefers one that has some
-// parts of a message, since all of its parts must take the same.
-func (t *turn) chooseLine(slice *batch.Held) (chosen *line) {
-	for _, l := range t.lines {
-		if !l.channel.Ready() {
-			continue
-		}
-		if chosen == nil || slices.ContainsFunc(slice.Statuses, func(status batch.Status) bool {
-			return isDue(&status, time.Now()) && status.Taken != 0 && status.Channel == l.info.Name
-		}) {
-			chosen = l
-		}
-	}
-	return chosen
-}
-
-func isDue(status *batch.Status, now time.Time) bool {
-	return status.State == batch.Pending && !status.NotBefore.After(now)
-}
-
-// due composes the messages that can go now, and sets aside those that cannot take this line.
-func (s *sender) due() (waiting []outgoing, setAside []batch.Change, err error) {
-	if s.composer, err = s.batch.Composer(); err != nil {
-		return nil, nil, err
-	}
-	now := time.Now()
-	waiting = make([]outgoing, 0, len(s.slice.Statuses))
-	for index := range s.slice.Statuses {
-		if !isDue(&s.slice.Statuses[index], now) {
-			continue
-		}
-		status, recipient := s.slice.Statuses[index], s.slice.Recipients[index]
-		if recipient.Phone == 0 {
-			setAside = append(setAside, batch.Change{Index: index, Status: status.Withheld(batch.ReasonErased, "")})
-			continue
-		}
-		switch text := s.composer.Text(recipient, status.Code); {
-		case batch.TooLong(text):
-			status = status.To(batch.Skipped, batch.ReasonTooLong, batch.TooLongDetail)
-		case status.Taken != 0 && status.Channel != s.line.info.Name:
-			status.NotBefore = now.Add(5 * time.Second)
-		default:
-			waiting = append(waiting, outgoing{index: index, text: text, parts: sms.CountParts(text) - status.Taken.Len()})
-			continue
-		}
-		setAside = append(setAside, batch.Change{Index: index, Status: status})
-	}
-	return waiting, setAside, nil
 }
 
 // nextUnpaid returns the parts of the first message that has not paid the quotas.
@@ -149,7 +96,7 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 	}
 	group := a.admitted
 	changes := slices.Grow(a.withheld, len(group))
-	handover := batch.Handover{Channel: s.line.info.Name, At: time.Now().Unix(), Price: batch.PriceOf(s.line.info.Price)}
+	handover := batch.Handover{Channel: s.line.info.Name, From: cmp.Or(s.owner.Sender, s.line.info.From), At: time.Now().Unix(), Price: batch.PriceOf(s.line.info.Price)}
 	spending := batch.Spending{Parts: a.unpaid}
 	for i, m := range group {
 		status := s.slice.Statuses[m.index].To(batch.Sending, "", "")
@@ -165,14 +112,15 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 	if err := s.slice.Mark(recording, changes, spending); err != nil {
 		s.line.free(s.line.weightOf(group), len(group))
 		s.refund(recording, a)
+		a.pass.end()
 		return 0, err
 	}
-	if s.quotaLeft -= int64(a.unpaid); len(group) == 0 {
+	if s.quotaLeft.Add(-int64(a.unpaid)); len(group) == 0 {
+		a.pass.end()
 		return len(changes), a.held
 	}
-	s.moved = true
-	s.inFlight.Go(func() { s.handOver(ctx, group, booked) })
-	if s.batch.WaitingReason != "" {
+	s.inFlight.Go(func() { s.handOver(ctx, group, booked, a.pass) })
+	if !s.moved.Swap(true) && s.batch.WaitingReason != "" {
 		err = s.batch.SetWaiting(recording, s.DB, "", 0)
 	}
 	return len(changes), cmp.Or(err, a.held)
@@ -196,38 +144,58 @@ func (s *sender) admit(ctx context.Context, waiting []outgoing) (a admission, bo
 	if err != nil {
 		return a, booked, err
 	}
-	if s.closure() != nil || !s.line.channel.Ready() {
+	if s.closure() != nil || s.mustStop() {
 		return a, booked, errTurnOver
 	}
-	if a, err = s.screen(ctx, waiting[:count]); err != nil {
-		return a, booked, err
+	pass := s.line.breaker.admit()
+	if pass == nil {
+		return a, booked, errTurnOver
+	} else if pass.probe {
+		count = 1
 	}
-	if booked, err = s.line.awaitSlot(ctx, a.admitted); err != nil {
-		s.refund(ctx, a)
+	if a, err = s.screen(ctx, waiting[:count]); err == nil {
+		if booked, err = s.line.awaitSlot(ctx, a.admitted); err != nil {
+			s.refund(ctx, a)
+		}
+	}
+	if a.pass = pass; err != nil {
+		pass.end()
 		return a, booked, err
 	}
 	s.line.take(a.admitted)
 	return a, booked, nil
 }
 
-// barred reports whether an expiry or a ban has come while a group waited for its slot.
+// mustStop reports whether the sending hours have ended, or the line has gone, since the plan was made.
+func (s *sender) mustStop() bool { return !time.Now().Before(s.closes) || !s.line.up() }
+
+// barred reports whether something has come in the way while a group waited for its slot.
 func (s *sender) barred(messages []sms.Message) bool {
 	bans := s.Policy.Bans()
-	return s.batch.Expired() || bans.Merchant(s.batch.MerchantID) ||
+	return s.batch.Expired() || s.mustStop() || bans.Merchant(s.batch.MerchantID) ||
 		slices.ContainsFunc(messages, func(m sms.Message) bool { return bans.Phone(m.To) })
 }
 
 // handOver gives a marked group to the channel, unless a slow mark has made that wrong.
-func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot) {
+func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot, pass *pass) {
+	defer pass.end()
 	messages := make([]sms.Message, len(group))
 	for i, m := range group {
-		status := &s.slice.Statuses[m.index]
+		status, recipient := &s.slice.Statuses[m.index], s.slice.Recipients[m.index]
 		messages[i] = sms.Message{
-			ID: s.slice.MessageID(m.index), To: s.slice.Recipients[m.index].Phone, Text: m.text,
-			Attempt: status.Attempts, Taken: status.Taken, Reference: byte(s.messageKey(m)),
+			ID: s.slice.MessageID(m.index), To: recipient.Phone, From: s.owner.Sender,
+			Text:     s.composer.ForCarrier(m.text, recipient.Phone, &s.line.info),
+			Template: s.composer.Template(recipient, status.Code, s.line.info.Name),
+			Attempt:  status.Attempts, Taken: status.Taken, Reference: byte(s.messageKey(m)),
 		}
 	}
-	report := func(results []sms.Result) { s.recorder.report(group, results) }
+	report := func(results []sms.Result) {
+		// The sandbox fails by number, and a drain's losses are not the channel's.
+		for i := 0; i < len(results) && !s.line.info.Sandbox && ctx.Err() == nil; i++ {
+			pass.note(&results[i], messages[results[i].Index].Attempt)
+		}
+		s.recorder.report(group, results, pass.probe)
+	}
 
 	var err error
 	for try := 0; try < maxRebookings && err == nil && booked.missed(); try++ {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/volley/volley/internal/batch"
@@ -28,9 +29,9 @@ type turn struct {
 	job   *jobs.Job[batch.Turn]
 	batch *batch.Header
 	// quotaLeft is the parts of the daily quota, as last read and less this turn's own.
-	quotaLeft int64
+	quotaLeft atomic.Int64
 	// moved is set once the turn has handed a group over.
-	moved  bool
+	moved  atomic.Bool
 	began  time.Time
 	length time.Duration
 }
@@ -87,7 +88,7 @@ func (t *turn) run(ctx context.Context) error {
 		} else if err == nil && (t.over() || closure == nil && t.closure() != nil) {
 			err = errTurnOver
 		}
-		if errors.Is(err, errTurnOver) && t.moved {
+		if errors.Is(err, errTurnOver) && t.moved.Load() {
 			return cmp.Or(t.batch.RecallSpares(ctx, t.DB), err)
 		} else if err != nil {
 			return err
@@ -143,19 +144,19 @@ func (t *turn) closure() func(batch.Status) batch.Status {
 }
 
 func (t *turn) idle(ctx context.Context) error {
-	length, open, err := t.batch.NextDue(ctx, t.DB)
+	due, err := t.batch.NextDue(ctx, t.DB)
 	switch {
 	case err != nil:
 		return err
-	case !open:
+	case due == nil:
 		if ended, err := t.batch.Finish(ctx, t.DB); ended || err != nil || t.job.Args.Spare {
 			return err
 		}
 		return wait{length: time.Second} // the main turn stays, in case the others leave
-	case length == 0:
+	case due.Seconds == 0:
 		return errTurnOver
 	default:
-		return wait{waitRetry, length}
+		return wait{due.Reason, time.Duration(due.Seconds * float64(time.Second))}
 	}
 }
 

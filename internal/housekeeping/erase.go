@@ -2,6 +2,9 @@ package housekeeping
 
 import (
 	"context"
+	"errors"
+
+	"github.com/volley/volley/internal/inbound"
 
 	"github.com/jmoiron/sqlx"
 
@@ -28,7 +31,7 @@ func Erase(ctx context.Context, db *sqlx.DB, scope batch.Scope, phone sms.Number
 	if e.Contacts, err = audience.Erase(ctx, db, scope, phone); err != nil {
 		return e, err
 	}
-	if err := schedule.Erase(ctx, db, scope, phone); err != nil {
+	if err := errors.Join(schedule.Erase(ctx, db, scope, phone), inbound.Erase(ctx, db, scope, phone)); err != nil {
 		return e, err
 	}
 	for {

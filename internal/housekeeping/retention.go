@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/inbound"
+
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
@@ -33,7 +35,7 @@ func SetRetention(ctx context.Context, db sqlx.ExecerContext, r Retention) (err 
 	return err
 }
 
-// Prune deletes the batches and the schedules' runs that are past the retention. It reads that again at each step.
+// Prune deletes the batches, runs and replies that are past the retention. It reads that again at each step.
 func Prune(ctx context.Context, db *sqlx.DB) error {
 	for {
 		const forEver = 200 * 365 // and yet a batch that is half gone goes
@@ -46,7 +48,8 @@ func Prune(ctx context.Context, db *sqlx.DB) error {
 		age := time.Duration(days) * 24 * time.Hour
 		batches, batchErr := batch.Prune(ctx, db, age)
 		runs, runErr := schedule.PruneRuns(ctx, db, age)
-		if err := errors.Join(batchErr, runErr); err != nil || batches == 0 && runs == 0 {
+		replies, replyErr := inbound.PruneReplies(ctx, db, age)
+		if err := errors.Join(batchErr, runErr, replyErr); err != nil || batches == 0 && runs+replies == 0 {
 			return err
 		}
 	}

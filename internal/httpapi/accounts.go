@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 
+	"github.com/volley/volley/internal/batch"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
@@ -52,7 +54,12 @@ func (s *server) updateMerchant(ctx context.Context, input *merchantUpdate) (mer
 	if err != nil {
 		return m, err
 	}
-	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (merchant.Merchant, error) { return merchant.Update(ctx, tx, m.ID, input.Body) })
+	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (merchant.Merchant, error) {
+		if m, err = merchant.Update(ctx, tx, m.ID, input.Body); err != nil || input.Body.Hours == nil && input.Body.Timezone == nil {
+			return m, err
+		}
+		return m, batch.Wake(ctx, tx, m.ID)
+	})
 }
 
 func (s *server) getQuota(ctx context.Context, input *ByMerchant) (quota.Status, error) {
@@ -68,11 +75,11 @@ func (s *server) getOwnQuota(ctx context.Context, _ *struct{}) (quota.Status, er
 }
 
 func (s *server) quotaOf(ctx context.Context, merchantID uuid.UUID) (quota.Status, error) {
-	sandbox, err := channel.OnSandbox(ctx, s.DB)
+	channels, err := channel.Current(ctx, s.DB)
 	if err != nil {
 		return quota.Status{}, err
 	}
-	return quota.Get(ctx, s.DB, merchantID, sandbox != nil && *sandbox)
+	return quota.Get(ctx, s.DB, merchantID, len(channels) > 0 && channels[0].Sandbox)
 }
 
 func (s *server) listMerchants(ctx context.Context, paging *Paging) (Page[merchant.Merchant], error) {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/volley/volley/internal/webhook"
+
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/coupon"
@@ -146,7 +148,7 @@ func TestRacingRepeatsMakeOneBatch(t *testing.T) {
 	}
 }
 
-var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon)`)
+var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks)`)
 
 func TestWhoMayCallWhat(t *testing.T) {
 	a := newAPI(t)
@@ -155,18 +157,19 @@ func TestWhoMayCallWhat(t *testing.T) {
 	// The shop has one of each thing. A rival's PUT makes its own.
 	phones := map[string]string{"get": "13800138000", "delete": "13800138000", "put": "13800138001"}
 	bodies := map[string]string{"put /v1/templates/{name}": `{"text": "x"}`, "put /v1/audiences/{name}": "{}", "put /v1/contacts/{phone}": "{}",
-		"patch /v1/schedules/{id}": "{}", "patch /v1/coupons/{id}": "{}", "post /v1/coupons/{id}/claims": `{"phone": "13800138000"}`}
+		"patch /v1/schedules/{id}": "{}", "patch /v1/coupons/{id}": "{}", "patch /v1/webhooks/{id}": "{}", "post /v1/coupons/{id}/claims": `{"phone": "13800138000"}`}
 	couponPath := a.newCoupon(`"stock": 5`)
 	code := decode[coupon.Code](a.claim(couponPath, 1), 201)
 	plan := decode[schedule.Schedule](a.call(a.shop, "POST /v1/schedules", `{"cron": "@daily", "batch": {`+greeting+`, `+recipients(1)+`}}`), 201)
-	ids := map[string]string{"messages": b.ID.String() + ".1", "coupons": code.CouponID.String(), "schedules": plan.ID.String()}
+	hook := decode[webhook.Webhook](a.call(a.shop, "POST /v1/webhooks", `{"url": "https://shop.example/volley"}`), 201)
+	ids := map[string]string{"webhooks": hook.ID.String(), "messages": b.ID.String() + ".1", "coupons": code.CouponID.String(), "schedules": plan.ID.String()}
 	a.call(rival, "POST /v1/batches", fmt.Sprintf(`{"category": "marketing", "text": "{{coupon}}", "coupon": %q, %s}`, code.CouponID, recipients(1))).
 		wantProblem(422, "unknown_coupon", "no coupon")
 	decode[json.RawMessage](a.call(a.shop, "POST /v1/templates", `{"name": "admin", "text": "Hi"}`), 201)
 	decode[json.RawMessage](a.call(a.shop, "POST /v1/audiences", `{"name": "admin"}`), 201)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/contacts/13800138000", `{}`), 200)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/opt-outs/13800138000", ""), 200)
-	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules"} {
+	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks"} {
 		if rivals := a.messages(rival, "/v1/"+path); len(rivals) != 0 {
 			t.Errorf("a rival sees %d %s", len(rivals), path)
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/ban"
-	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
@@ -49,11 +48,8 @@ func (s *server) newBanReader(ctx context.Context, fields BanFields) (banReader,
 func (r banReader) read(ctx context.Context, typed string) (string, error) {
 	switch r.terms.Kind {
 	case ban.Phone:
-		number, err := r.numbers.Parse(typed)
-		if err != nil {
-			return "", fault.Invalid.New(batch.ReasonInvalidNumber, "%v", err)
-		}
-		return number.String(), nil
+		number, err := parseListed(r.numbers, typed)
+		return number.String(), err
 	case ban.IP:
 		prefix, err := ban.ParseRange(typed)
 		if err != nil {
@@ -124,23 +120,15 @@ type (
 	}
 )
 
-// BanImport is what an import did.
-type BanImport struct {
-	list.Tally
-	Added int `json:"added" doc:"Bans that were made or lengthened"`
+func (s *server) importBans(ctx context.Context, _ *struct{}) (Import, error) {
+	return withUpload(ctx, s, bansShape, func(u *upload) (Import, error) { return s.storeBans(ctx, u) })
 }
 
-// importBans reads the list twice: a fault in it must store nothing, and yet it is
-// stored in steps, so that a single ban never waits behind a million. To repeat it is harmless.
-func (s *server) importBans(ctx context.Context, _ *struct{}) (BanImport, error) {
-	return withUpload(ctx, s, bansShape, func(u *upload) (BanImport, error) { return s.storeBans(ctx, u) })
-}
-
-func (s *server) storeBans(ctx context.Context, u *upload) (BanImport, error) {
+func (s *server) storeBans(ctx context.Context, u *upload) (Import, error) {
 	expiresAt, timeErr := u.time("expires_at")
 	reader, err := s.newBanReader(ctx, BanFields{Kind: ban.Kind(u.fields["kind"]), Region: u.fields["region"], Reason: u.fields["reason"], ExpiresAt: expiresAt})
 	if err := cmp.Or(timeErr, err); err != nil {
-		return BanImport{}, err
+		return Import{}, err
 	}
 	rows := func() list.Rows {
 		if u.isFile && reader.terms.Kind != ban.Phone {
@@ -149,31 +137,7 @@ func (s *server) storeBans(ctx context.Context, u *upload) (BanImport, error) {
 		return u.reader(reader.numbers)(nil)
 	}
 
-	if err := new(list.Tally).Read(rows(), func(list.Row) error { return nil }); err != nil {
-		return BanImport{}, err
-	}
-	return reader.store(ctx, rows())
-}
-
-func (r banReader) store(ctx context.Context, rows list.Rows) (result BanImport, err error) {
-	const step = 10_000
-	var values []string
-	flush := func() error {
-		added, err := inTx(ctx, r.DB, func(tx *sqlx.Tx) (int, error) { return ban.Add(ctx, tx, r.terms, values) })
-		result.Added, values = result.Added+added, values[:0]
-		return err
-	}
-	err = result.Read(rows, func(row list.Row) error {
-		value, err := r.read(ctx, row.Phone)
-		if err != nil {
-			return err
-		} else if values = append(values, value); len(values) < step {
-			return nil
-		}
-		return flush()
+	return importInSteps(rows, func(typed string) (string, error) { return reader.read(ctx, typed) }, func(values []string) (int, error) {
+		return inTx(ctx, s.DB, func(tx *sqlx.Tx) (int, error) { return ban.Add(ctx, tx, reader.terms, values) })
 	})
-	if err == nil {
-		err = flush()
-	}
-	return result, err
 }

@@ -93,7 +93,7 @@ func TestImportingBans(t *testing.T) {
 	}
 
 	for _, added := range []int{count, 0} {
-		got := decode[httpapi.BanImport](upload("phone", file.String()+"N;12345\nN;13800000000\n"), 200)
+		got := decode[httpapi.Import](upload("phone", file.String()+"N;12345\nN;13800000000\n"), 200)
 		if got.Total != count+2 || got.Added != added || got.Skipped != 1 || got.Problems[0].Line != count+4 {
 			t.Errorf("got %+v", got)
 		}
@@ -105,10 +105,10 @@ func TestImportingBans(t *testing.T) {
 		}
 	}
 
-	if got := decode[httpapi.BanImport](upload("ip", "# ranges\r\n198.51.100.0/24, spam\r\n\r\nnonsense\r\n\"2001:db8::/32\"\r\n"), 200); got.Added != 2 || got.Problems[0].Line != 4 {
+	if got := decode[httpapi.Import](upload("ip", "# ranges\r\n198.51.100.0/24, spam\r\n\r\nnonsense\r\n\"2001:db8::/32\"\r\n"), 200); got.Added != 2 || got.Problems[0].Line != 4 {
 		t.Errorf("got %+v", got)
 	}
-	if got := decode[httpapi.BanImport](a.call(a.operator, "POST /v1/bans/import", `{"values": ["shop", "nobody"], "kind": "merchant"}`), 200); got.Added != 1 || got.Skipped != 1 {
+	if got := decode[httpapi.Import](a.call(a.operator, "POST /v1/bans/import", `{"values": ["shop", "nobody"], "kind": "merchant"}`), 200); got.Added != 1 || got.Skipped != 1 {
 		t.Errorf("got %+v", got)
 	}
 }

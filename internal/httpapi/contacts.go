@@ -11,7 +11,6 @@ import (
 	"github.com/volley/volley/internal/audience"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/list"
-	"github.com/volley/volley/internal/optout"
 	"github.com/volley/volley/sms"
 )
 
@@ -122,11 +121,5 @@ func (s *server) importContacts(ctx context.Context, input *Idempotent) (audienc
 				Tags: u.fields["tags"], ConsentSource: u.fields["consent_source"], ConsentAt: u.fields["consent_at"],
 			}.Store(ctx, tx)
 		})
-	})
-}
-
-func (s *server) listOptOuts(ctx context.Context, paging *Paging) (Page[optout.OptOut], error) {
-	return phonePage(*paging, func(o optout.OptOut) string { return o.Phone }, func(after sms.Number, limit int) ([]optout.OptOut, error) {
-		return optout.List(ctx, s.DB, caller(ctx).ID(), after, limit)
 	})
 }

@@ -63,9 +63,15 @@ func withResend[Out any](ctx context.Context, s *server, input *resendInput, wor
 	if err != nil {
 		return out, err
 	}
-	r.request, err = sender.Request(ctx, s.DB, campaign.Spec{Template: input.Body.Template, Fields: batch.Fields{
-		Text: input.Body.Text, Region: r.Region, SendAt: input.Body.SendAt, ExpiresAt: input.Body.ExpiresAt,
+	r.request, err = sender.Resolve(ctx, s.DB, campaign.Spec{Template: input.Body.Template, Fields: batch.Fields{
+		Category: r.Category, Text: input.Body.Text, Region: r.Region, SendAt: input.Body.SendAt, ExpiresAt: input.Body.ExpiresAt,
 	}})
+	if r.request.Text == "" {
+		r.request.Approvals = r.Approvals
+	}
+	if err == nil {
+		err = sender.Route(ctx, s.DB, &r.request)
+	}
 	if err != nil {
 		return out, err
 	}

@@ -70,3 +70,37 @@ func storeUpload[Out any](ctx context.Context, s *server, input *Idempotent, rou
 		return work(tx, fingerprint)
 	})
 }
+
+// Import is what an import of bans or opt-outs did.
+type Import struct {
+	list.Tally
+	Added int `json:"added" doc:"Those that are new, and bans that were lengthened"`
+}
+
+// importInSteps reads a list twice: a fault in it must store nothing, and yet it is stored
+// in steps, so that a single change never waits behind a million. To repeat it is harmless.
+func importInSteps[T any](rows func() list.Rows, read func(typed string) (T, error), store func([]T) (added int, err error)) (result Import, err error) {
+	if err := new(list.Tally).Read(rows(), func(list.Row) error { return nil }); err != nil {
+		return result, err
+	}
+	const step = 10_000
+	var values []T
+	flush := func() error {
+		added, err := store(values)
+		result.Added, values = result.Added+added, values[:0]
+		return err
+	}
+	err = result.Read(rows(), func(row list.Row) error {
+		value, err := read(row.Phone)
+		if err != nil {
+			return err
+		} else if values = append(values, value); len(values) < step {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil {
+		err = flush()
+	}
+	return result, err
+}

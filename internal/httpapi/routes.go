@@ -3,6 +3,8 @@ package httpapi
 import (
 	"net/http"
 
+	"github.com/volley/volley/internal/webhook"
+
 	"github.com/google/uuid"
 
 	"github.com/volley/volley/internal/audience"
@@ -42,8 +44,19 @@ func (s *server) routes() {
 	s.audiences().routes(s, "/v1/audiences")
 	templates.routes(s, "/v1/templates")
 	route(s, merchants, get, "/v1/opt-outs", http.StatusOK, "List opt-outs", s.listOptOuts)
-	route(s, merchants, put, "/v1/opt-outs/{phone}", http.StatusOK, "Stop marketing to a number", ofPhone(s, optout.Add))
+	route(s, merchants, put, "/v1/opt-outs/{phone}", http.StatusOK, "Stop marketing to a number", ofPhone(s, s.putOptOut))
+	route(s, merchants, get, "/v1/opt-outs/{phone}", http.StatusOK, "Get a number's opt-out", ofPhone(s, optout.Get))
+	route(s, merchants, post, "/v1/opt-outs/import", http.StatusOK, "Stop marketing to many", s.importOptOuts)
+	route(s, merchants, get, "/v1/opt-outs/export", http.StatusOK, "Download opt-outs as CSV", s.exportOptOuts)
 	route(s, merchants, del, "/v1/opt-outs/{phone}", http.StatusOK, "Undo an opt-out", ofPhone(s, optout.Remove))
+	route(s, anyKey, get, "/v1/replies", http.StatusOK, "List replies", s.listReplies)
+
+	route(s, merchants, post, "/v1/webhooks", http.StatusCreated, "Create a webhook", s.createWebhook)
+	route(s, merchants, get, "/v1/webhooks", http.StatusOK, "List webhooks", newestFirst(s, webhook.List, func(w webhook.Webhook) uuid.UUID { return w.ID }))
+	route(s, merchants, get, "/v1/webhooks/{id}", http.StatusOK, "Get a webhook", readOwn(s, "webhook", webhook.Get))
+	route(s, merchants, patch, "/v1/webhooks/{id}", http.StatusOK, "Change a webhook", s.updateWebhook)
+	route(s, merchants, del, "/v1/webhooks/{id}", http.StatusOK, "Delete a webhook", changeOwn(s, "webhook", webhook.Delete))
+	route(s, merchants, post, "/v1/webhooks/{id}/test", http.StatusAccepted, "Have a webhook called", changeOwn(s, "webhook", webhook.Test))
 
 	route(s, merchants, post, "/v1/schedules", http.StatusCreated, "Create a schedule", s.createSchedule)
 	route(s, merchants, get, "/v1/schedules", http.StatusOK, "List schedules", newestFirst(s, schedule.List, func(v schedule.Schedule) uuid.UUID { return v.ID }))
@@ -77,6 +90,11 @@ func (s *server) routes() {
 	route(s, operators, post, "/v1/keys", http.StatusCreated, "Create a key", s.createKey)
 	route(s, operators, get, "/v1/keys", http.StatusOK, "List keys", s.listKeys)
 	route(s, operators, post, "/v1/keys/{id}/revoke", http.StatusOK, "Revoke a key", s.revokeKey)
+
+	route(s, operators, get, "/v1/channels", http.StatusOK, "List channels", s.listChannels)
+	route(s, operators, post, "/v1/channels/{name}/pause", http.StatusOK, "Pause a channel", s.pauseChannel(true))
+	route(s, operators, post, "/v1/channels/{name}/resume", http.StatusOK, "Resume a channel", s.pauseChannel(false))
+	route(s, operators, put, "/v1/channels/{name}/rate", http.StatusOK, "Set a channel's rate", s.paceChannel)
 
 	route(s, operators, post, "/v1/rules", http.StatusCreated, "Create a rule", s.createRule)
 	route(s, operators, get, "/v1/rules", http.StatusOK, "List rules", s.listRules)

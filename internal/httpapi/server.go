@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volley/volley/internal/webhook"
+	"github.com/volley/volley/sms"
+
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/jmoiron/sqlx"
@@ -38,6 +41,9 @@ type Config struct {
 	NodeRate int
 	// RuleApproval makes each change to a rule wait for a second operator.
 	RuleApproval bool
+	// Callbacks are the channels whose carriers call back, by name.
+	Callbacks    map[string]sms.Callbacks
+	WebhookGuard webhook.Guard
 	Logger       *slog.Logger
 }
 
@@ -81,10 +87,13 @@ func New(settings Config) http.Handler {
 	}
 	config.Paths["/v1/contacts/import"].Post.RequestBody = describeUpload[jsonContacts, formContacts](config.Components.Schemas)
 	config.Paths["/v1/bans/import"].Post.RequestBody = describeUpload[jsonBans, formBans](config.Components.Schemas)
+	config.Paths["/v1/opt-outs/import"].Post.RequestBody = describeUpload[jsonOptOuts, formOptOuts](config.Components.Schemas)
 	config.Paths["/v1/schedules"].Post.MaxBodyBytes, config.Paths["/v1/schedules/{id}"].Patch.MaxBodyBytes = maxScheduleBytes, maxScheduleBytes
 	boundTimes(config.Components.Schemas)
 	describeDownload(config.Paths["/v1/batches/preview/skipped"].Post)
 	describeDownload(config.Paths["/v1/batches/{id}/export"].Get)
+	describeDownload(config.Paths["/v1/opt-outs/export"].Get)
+	mux.HandleFunc("POST "+sms.CallbackPath+"{channel}", s.callback)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.refuse(humago.NewContext(nil, r, w), newProblem(http.StatusNotFound, "no_route", "there is no such call; /openapi.json lists them"))
 	})

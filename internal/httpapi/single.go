@@ -6,12 +6,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/volley/volley/internal/fault"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
-	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/list"
 	"github.com/volley/volley/internal/policy"
@@ -38,12 +39,16 @@ type singleKind struct {
 	merchantID              uuid.UUID
 	category                batch.Category
 	sandboxKnown, onSandbox bool
+	approvals               string
 	// expiresAt is zero unless the caller has set it.
 	expiresAt time.Time
 }
 
 func kindOf(single *batch.Single, expiresAt *time.Time) singleKind {
 	kind := singleKind{merchantID: single.MerchantID, category: single.Category, sandboxKnown: single.Sandbox != nil, onSandbox: single.OnSandbox()}
+	if len(single.Approvals) > 0 {
+		kind.approvals = single.Approvals.String()
+	}
 	if expiresAt != nil {
 		kind.expiresAt = expiresAt.UTC()
 	}
@@ -135,9 +140,14 @@ func (s *server) checkMessage(ctx context.Context, v *visit, body MessageRequest
 	} else if err != nil {
 		return nil, call, err
 	}
-	single.Sandbox, err = channel.OnSandbox(ctx, s.DB)
+	if err := sender.Route(ctx, s.DB, &request); err != nil { // last, so that a ban is refused without the database
+		return nil, call, err
+	} else if request.Routable != nil && !request.Routable(single.Phone) {
+		return nil, call, fault.Invalid.New(batch.ReasonNoChannel, batch.NoChannelDetail)
+	}
+	single.Sandbox = request.Sandbox
 	call.Phone, call.Parts, call.Sending = single.Phone, single.Parts, policy.SendingOf(single.Header)
-	return single, call, err
+	return single, call, nil
 }
 
 func (s *server) quotaRefusal(ctx context.Context, v *visit, single *batch.Single) error {

@@ -125,15 +125,8 @@ func Blank(ctx context.Context, tx *sqlx.Tx, createdAt time.Time, id string, fie
 
 // Prune deletes the keys that have run out, in small steps.
 func Prune(ctx context.Context, db *sqlx.DB) error {
-	const step = 10_000
 	for {
-		result, err := db.ExecContext(ctx, `
-			DELETE FROM idempotency_keys WHERE ctid = ANY(ARRAY(
-				SELECT ctid FROM idempotency_keys WHERE created_at < now() - interval '7 days' LIMIT $1))`, step)
-		if err != nil {
-			return err
-		}
-		if deleted, err := result.RowsAffected(); err != nil || deleted < step {
+		if deleted, err := postgres.DeleteOld(ctx, db, "idempotency_keys", "created_at", 7*24*time.Hour); err != nil || deleted < postgres.DeleteStep {
 			return err
 		}
 	}

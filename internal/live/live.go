@@ -32,6 +32,7 @@ const (
 	Accounts Topic = "accounts"
 	Rules    Topic = "rules"
 	Bans     Topic = "bans"
+	Channels Topic = "channels"
 )
 
 // Bump returns the version with which tx stamps its changes. Other writers of

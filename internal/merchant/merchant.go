@@ -2,6 +2,7 @@
 package merchant
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"time"
 	_ "time/tzdata" // time zones must not depend on the machine
 	"unicode"
+
+	"github.com/volley/volley/internal/hours"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
@@ -27,6 +30,9 @@ type Settings struct {
 	Timezone   string `json:"timezone" db:"timezone"`
 	DailyQuota int64  `json:"daily_quota" db:"daily_quota" doc:"Parts a day, in its time zone"`
 	Signature  string `json:"signature" db:"signature" doc:"Put before texts to mainland China, as 【signature】"`
+	Sender     string `json:"sender" db:"sender" doc:"In place of each channel's from"`
+	Hours      string `json:"sending_hours" db:"hours" doc:"When marketing goes, where the recipient is"`
+	Notice     string `json:"opt_out_notice" db:"notice" doc:"What ends each marketing text"`
 }
 
 // Merchant is one business.
@@ -37,7 +43,7 @@ type Merchant struct {
 	CreatedAt  time.Time      `json:"created_at" db:"created_at"`
 }
 
-const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, test_phones, created_at FROM merchants WHERE `
+const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, sender, hours, notice, test_phones, created_at FROM merchants WHERE `
 
 // Changes holds the settings to change. The rest stay, or get their defaults.
 type Changes struct {
@@ -46,6 +52,9 @@ type Changes struct {
 	Timezone   *string   `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
 	DailyQuota *int64    `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
 	Signature  *string   `json:"signature,omitempty" maxLength:"20"`
+	Sender     *string   `json:"sender,omitempty" doc:"A number or a name that the carriers have approved for it. Empty for each channel's own."`
+	Hours      *string   `json:"sending_hours,omitempty" doc:"A range such as 09:00-21:00, or any, or default"`
+	Notice     *string   `json:"opt_out_notice,omitempty" maxLength:"100" doc:"Its own words, or none, or default"`
 	TestPhones *[]string `json:"test_phones,omitempty" maxItems:"10" doc:"Its own numbers, for test sends"`
 }
 
@@ -61,6 +70,15 @@ func (m *Merchant) apply(changes Changes) error {
 	assign(&m.Timezone, changes.Timezone)
 	assign(&m.DailyQuota, changes.DailyQuota)
 	assign(&m.Signature, changes.Signature)
+	assign(&m.Sender, changes.Sender)
+	assign(&m.Hours, changes.Hours)
+	assign(&m.Notice, changes.Notice)
+	m.Hours, m.Notice = cmp.Or(m.Hours, hours.Default), cmp.Or(strings.TrimSpace(m.Notice), "default")
+	if err := hours.Check(m.Hours); err != nil {
+		return fault.Invalid.New("invalid_time", "sending_hours: %v", err)
+	} else if err := sms.CheckSender(m.Sender); err != nil {
+		return fault.Invalid.New("invalid_sender", "%v", err)
+	}
 
 	m.Name, m.Signature = strings.TrimSpace(m.Name), strings.Trim(m.Signature, " 【】")
 	if m.Name == "" || strings.ContainsFunc(m.Name+m.Signature, unicode.IsControl) {
@@ -100,7 +118,7 @@ func Create(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merchant, error)
 	return m.save(ctx, tx, changes)
 }
 
-// Update changes a merchant's settings. Batches keep the region and signature that they were accepted with.
+// Update changes a merchant's settings. Batches keep the region, signature and notice that they were accepted with.
 func Update(ctx context.Context, tx *sqlx.Tx, id uuid.UUID, changes Changes) (Merchant, error) {
 	m, err := get(ctx, tx, `id = $1 FOR NO KEY UPDATE`, id)
 	if err != nil {
@@ -119,10 +137,11 @@ func (m Merchant) save(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merch
 	}
 	// The database counts the merchant's days, so it has to know the zone too.
 	err = tx.GetContext(ctx, &m.CreatedAt, `
-		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version, test_phones)
-		SELECT $1, $2, $3, $4::text, $5, $6, $7, $8 WHERE now() AT TIME ZONE $4::text IS NOT NULL
-		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7, test_phones = $8
-		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version, m.TestPhones)
+		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version, test_phones, sender, hours, notice)
+		SELECT $1, $2, $3, $4::text, $5, $6, $7, $8, $9, $10, $11 WHERE now() AT TIME ZONE $4::text IS NOT NULL
+		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7, test_phones = $8,
+			sender = $9, hours = $10, notice = $11
+		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version, m.TestPhones, m.Sender, m.Hours, m.Notice)
 	if pq.As(err, pqerror.InvalidParameterValue) != nil {
 		return Merchant{}, fault.Invalid.New("invalid_timezone", "PostgreSQL does not know the time zone %q", m.Timezone)
 	}
@@ -172,4 +191,12 @@ func (s Settings) Zone() *time.Location {
 		return time.UTC
 	}
 	return zone
+}
+
+// Clock returns the merchant's sending hours from a moment on, or else any hour for what does not keep them.
+func (s Settings) Clock(moment time.Time, keepsHours bool) *hours.Clock {
+	if !keepsHours {
+		return hours.At(moment, hours.Any, time.UTC)
+	}
+	return hours.At(moment, s.Hours, s.Zone())
 }

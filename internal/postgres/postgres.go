@@ -123,3 +123,17 @@ func AllowIdling(ctx context.Context, tx *sqlx.Tx) error {
 	_, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5min'`)
 	return err
 }
+
+// DeleteStep is the most rows that [DeleteOld] takes at once.
+const DeleteStep = 5000
+
+// DeleteOld deletes some of a table's rows whose time is older than age, and returns how many.
+func DeleteOld(ctx context.Context, db sqlx.ExecerContext, table, timeColumn string, age time.Duration) (int64, error) {
+	result, err := db.ExecContext(ctx, `
+		DELETE FROM `+table+` WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM `+table+` WHERE `+timeColumn+` < now() - make_interval(secs => $1) LIMIT $2))`, age.Seconds(), DeleteStep)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}

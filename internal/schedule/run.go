@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/postgres"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -158,11 +160,5 @@ func (s *stored) makeBatch(ctx context.Context, tx *sqlx.Tx, due time.Time) (*uu
 
 // PruneRuns deletes some of the runs that are older than age, and returns how many.
 func PruneRuns(ctx context.Context, db sqlx.ExecerContext, age time.Duration) (int64, error) {
-	result, err := db.ExecContext(ctx, `
-		DELETE FROM schedule_runs WHERE ctid = ANY(ARRAY(
-			SELECT ctid FROM schedule_runs WHERE created_at < now() - make_interval(secs => $1) LIMIT 1000))`, age.Seconds())
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	return postgres.DeleteOld(ctx, db, "schedule_runs", "created_at", age)
 }

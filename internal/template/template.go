@@ -8,14 +8,8 @@ import (
 
 // Content is a stored text. A batch copies it, so a later change touches no batch.
 type Content struct {
-	Text     string              `json:"text" maxLength:"1600" doc:"{{name}} stands for a variable or a column"`
-	Channels map[string]Approval `json:"channels,omitempty" maxProperties:"20" doc:"By a channel's name, for carriers that take only approved templates"`
-}
-
-// Approval is what a carrier knows a template by.
-type Approval struct {
-	Code     string `json:"code" minLength:"1" maxLength:"100"`
-	SignName string `json:"sign_name,omitempty" maxLength:"100"`
+	Text     string          `json:"text" maxLength:"1600" doc:"{{name}} stands for a variable or a column"`
+	Channels batch.Approvals `json:"channels,omitempty" maxProperties:"20" doc:"By a channel's name, for carriers that take only approved templates"`
 }
 
 // Check implements [shelf.Document].

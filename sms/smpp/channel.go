@@ -1,11 +1,12 @@
-// Package smpp is a channel over SMPP 3.4: one transceiver bind, with a window
-// of unanswered submits, that binds again by itself.
+// Package smpp is a channel over SMPP 3.4: binds that share a window of
+// unanswered submits, take in receipts and replies, and come back by themselves.
 package smpp
 
 import (
 	"context"
 	"log/slog"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,29 +14,41 @@ import (
 
 	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
+	"github.com/volley/volley/sms/smpp/internal/pdu"
 )
 
 const maxRebindDelay = 10 * time.Second
 
 // Channel implements [sms.Channel].
 type Channel struct {
-	config  config
-	logger  *slog.Logger
-	session atomic.Pointer[session]
+	config config
+	env    sms.Env
+	logger *slog.Logger
+	// window holds a token for each unanswered submit.
+	window   chan struct{}
+	sessions []atomic.Pointer[session]
+	turn     atomic.Uint32
+	inbox    inbox
+
 	stop    context.CancelFunc
-	stopped chan struct{}
+	running sync.WaitGroup
 }
 
-// Open returns the channel for an smpp:// URL. It binds in the background, and
-// is not ready until it has.
-func Open(address *url.URL, logger *slog.Logger) (*Channel, error) {
+// Open returns the channel for an smpp:// or smpp+tls:// URL. It binds in the
+// background, and is not ready until it has.
+func Open(address *url.URL, env sms.Env) (*Channel, error) {
 	config, err := parseConfig(address)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Channel{config: config, logger: logger.With("channel", config.info.Name), stop: stop, stopped: make(chan struct{})}
-	go c.stayBound(ctx)
+	c := &Channel{
+		config: config, env: env, logger: env.Logger.With("channel", config.info.Name), stop: stop,
+		window: make(chan struct{}, config.info.Window), sessions: make([]atomic.Pointer[session], config.senders()),
+	}
+	for place := range config.binds {
+		c.running.Go(func() { c.stayBound(ctx, place) })
+	}
 	return c, nil
 }
 
@@ -43,24 +56,35 @@ func Open(address *url.URL, logger *slog.Logger) (*Channel, error) {
 func (c *Channel) Info() sms.Info { return c.config.info }
 
 // Ready implements [sms.Channel].
-func (c *Channel) Ready() bool { return c.session.Load().isOpen() }
+func (c *Channel) Ready() bool { return c.sessionFrom(0) != nil }
+
+// sessionFrom returns the first session from a place on that can send, or nil.
+func (c *Channel) sessionFrom(place uint32) *session {
+	for i := range uint32(len(c.sessions)) {
+		if s := c.sessions[(place+i)%uint32(len(c.sessions))].Load(); s.isOpen() {
+			return s
+		}
+	}
+	return nil
+}
 
 // Close unbinds.
 func (c *Channel) Close() error {
 	c.stop()
-	<-c.stopped
+	c.running.Wait()
 	return nil
 }
 
-func (c *Channel) stayBound(ctx context.Context) {
-	defer close(c.stopped)
+func (c *Channel) stayBound(ctx context.Context, place int) {
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval, delays.MaxInterval = 200*time.Millisecond, maxRebindDelay
 	for {
-		s, err := bind(ctx, c.config)
+		s, err := c.bind(ctx, c.config.binds[place])
 		if err == nil {
 			c.logger.Info("bound to the SMSC")
-			c.session.Store(s)
+			if c.config.binds[place] != pdu.BindReceiver {
+				c.sessions[place].Store(s)
+			}
 			err = s.serve(ctx)
 			// An SMSC that binds and then drops every link must not be hammered.
 			if s.tookMessages.Load() {

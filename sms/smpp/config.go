@@ -2,10 +2,15 @@ package smpp
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,13 +18,20 @@ import (
 	"github.com/volley/volley/sms/smpp/internal/pdu"
 )
 
+const maxBinds = 32
+
 type config struct {
-	info      sms.Info
-	address   string
-	bind      pdu.Bind
-	from      pdu.Address
-	timeout   time.Duration
-	keepAlive time.Duration
+	info    sms.Info
+	address string
+	// tls is nil for plain TCP.
+	tls  *tls.Config
+	bind pdu.Bind
+	// binds has the command of each connection.
+	binds              []pdu.Command
+	receipts           bool
+	ids                idForm
+	region             string
+	timeout, keepAlive time.Duration
 }
 
 func parseConfig(address *url.URL) (config, error) {
@@ -31,41 +43,73 @@ func parseConfig(address *url.URL) (config, error) {
 	c := config{
 		address: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "2775")),
 		bind:    pdu.Bind{SystemID: address.User.Username(), Password: password, SystemType: query.Get("system_type")},
+		region:  cmp.Or(query.Get("region"), "CN"),
 	}
-	var errs [4]error
-	c.info, errs[0] = sms.ParseInfo(query, sms.Info{Name: c.address, Window: 10}, "from", "system_type", "timeout", "keepalive")
-	c.from, errs[1] = parseSender(query.Get("from"))
-	c.timeout, errs[2] = parseDuration(query, "timeout", 60*time.Second)
-	c.keepAlive, errs[3] = parseDuration(query, "keepalive", 10*time.Second)
+	var errs [8]error
+	var receipts, ids string
+	c.info, errs[0] = sms.ParseInfo(query, sms.Info{Name: c.address, Window: 10},
+		"system_type", "timeout", "keepalive", "binds", "mode", "receipts", "receipt_ids", "region", "ca")
+	c.timeout, errs[1] = sms.ParseDuration(query, "timeout", 60*time.Second)
+	c.keepAlive, errs[2] = sms.ParseDuration(query, "keepalive", 10*time.Second)
+	receipts, errs[3] = sms.ParseChoice(query, "receipts", "true", "false")
+	ids, errs[4] = sms.ParseChoice(query, "receipt_ids", "same", "decimal", "hex")
+	c.receipts, c.ids = receipts == "true", idForms[ids]
+	c.binds, errs[5] = parseBinds(query)
+	_, errs[6] = sms.NewParser(c.region)
+	c.tls, errs[7] = parseTLS(address)
 	return c, errors.Join(errs[:]...)
+}
+
+func parseBinds(query url.Values) (binds []pdu.Command, err error) {
+	count, err := strconv.Atoi(cmp.Or(query.Get("binds"), "1"))
+	if err != nil || count < 1 || count > maxBinds {
+		return nil, fmt.Errorf("binds %q: use a whole number from 1 to %d", query.Get("binds"), maxBinds)
+	}
+	mode, err := sms.ParseChoice(query, "mode", "transceiver", "split")
+	if mode == "split" {
+		return append(slices.Repeat([]pdu.Command{pdu.BindTransmitter}, count), pdu.BindReceiver), nil
+	}
+	return slices.Repeat([]pdu.Command{pdu.BindTransceiver}, count), err
+}
+
+// senders counts the binds that submit, which come first.
+func (config *config) senders() int {
+	if receiver := slices.Index(config.binds, pdu.BindReceiver); receiver >= 0 {
+		return receiver
+	}
+	return len(config.binds)
+}
+
+func parseTLS(address *url.URL) (*tls.Config, error) {
+	authorities := address.Query().Get("ca")
+	if !strings.HasSuffix(address.Scheme, "+tls") {
+		if authorities != "" {
+			return nil, errors.New("ca goes with smpp+tls://")
+		}
+		return nil, nil
+	}
+	config := &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12}
+	if authorities != "" {
+		pem, err := os.ReadFile(authorities)
+		if config.RootCAs = x509.NewCertPool(); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ca %q: not a readable file of PEM certificates", authorities)
+		}
+	}
+	return config, nil
 }
 
 var international = pdu.Address{TON: 1, NPI: 1}
 
-func parseSender(from string) (pdu.Address, error) {
-	// A plus sign that was not escaped in the URL arrives as a space.
-	digits := strings.TrimLeft(from, "+ ")
+func addressOf(sender string) pdu.Address {
+	digits := strings.TrimPrefix(sender, "+")
 	switch numeric := strings.Trim(digits, "0123456789") == ""; {
-	case len(digits) > 20 || strings.ContainsFunc(from, func(r rune) bool { return r < ' ' || r > '~' }):
-		return pdu.Address{}, fmt.Errorf("from %q: use at most 20 digits or ASCII letters", from)
-	case from == "": // the SMSC fills in the account's sender
-		return pdu.Address{}, nil
+	case sender == "": // the SMSC fills in the account's
+		return pdu.Address{}
 	case !numeric:
-		return pdu.Address{TON: 5, Value: from}, nil
-	case digits != from:
-		return pdu.Address{TON: international.TON, NPI: international.NPI, Value: digits}, nil
+		return pdu.Address{TON: 5, Value: sender}
+	case digits != sender:
+		return pdu.Address{TON: international.TON, NPI: international.NPI, Value: digits}
 	default:
-		return pdu.Address{NPI: 1, Value: from}, nil
+		return pdu.Address{NPI: 1, Value: sender}
 	}
-}
-
-func parseDuration(query url.Values, option string, fallback time.Duration) (time.Duration, error) {
-	if !query.Has(option) {
-		return fallback, nil
-	}
-	duration, err := time.ParseDuration(query.Get(option))
-	if err != nil || duration <= 0 {
-		return 0, fmt.Errorf("%s %q: use a duration such as 30s", option, query.Get(option))
-	}
-	return duration, nil
 }

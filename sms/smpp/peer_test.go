@@ -1,8 +1,11 @@
 package smpp_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -49,7 +52,7 @@ func startPeer(t *testing.T) <-chan peerEvent {
 func TestAgainstAnIndependentSMSC(t *testing.T) {
 	events := startPeer(t)
 	c := open(t, fmt.Sprintf("smpp://volley:p%%40ss%%2Fw@127.0.0.1:%d?rate=100&window=2&from=Shop", testenv.Receive(t, events).Port))
-	if link, reply := testenv.Receive(t, events), testenv.Receive(t, events); link.Event != "link answered" || reply.Status != 0x64 {
+	if link, reply := testenv.Receive(t, events), testenv.Receive(t, events); link.Event != "link answered" || reply.Status != 0 {
 		t.Errorf("its own requests got %+v and %+v", link, reply)
 	}
 
@@ -64,12 +67,12 @@ func TestAgainstAnIndependentSMSC(t *testing.T) {
 		{8, []string{"你好, Zoë 😀"}},
 		{8, []string{strings.Repeat("😀", 33), "😀" + strings.Repeat("你", 65), "好"}},
 	} {
-		result := send(t.Context(), c, sms.Message{To: phone, Text: strings.Join(test.parts, ""), Reference: 0xAB})[0]
+		result := send(t.Context(), c, sms.Message{To: british, Text: strings.Join(test.parts, ""), Reference: 0xAB})[0]
 		if result.Outcome != sms.Accepted || len(result.CarrierIDs) != len(test.parts) || !strings.HasPrefix(result.CarrierIDs[0], "peer-") {
 			t.Fatalf("got %+v", result)
 		}
 		for i, text := range test.parts {
-			want := peerEvent{Event: "submit", From: "5/0 Shop", To: "1/1 8613800138000", Coding: test.coding, Text: text}
+			want := peerEvent{Event: "submit", From: "5/0 Shop", To: "1/1 447400123456", Coding: test.coding, Text: text}
 			if len(test.parts) > 1 {
 				want.Header = fmt.Sprintf("0003ab%02x%02x", len(test.parts), i+1)
 			}
@@ -87,6 +90,27 @@ func TestAgainstAnIndependentSMSC(t *testing.T) {
 	for event := testenv.Receive(t, events); event.Event != "unbind"; event = testenv.Receive(t, events) {
 		if event.Event == "" {
 			t.Fatal("it saw no unbind")
+		}
+	}
+}
+
+func TestPartsAgreeWithTwiliosCalculator(t *testing.T) {
+	random, texts := rand.New(rand.NewPCG(1, 2)), make([]string, 2000)
+	alphabets := [][]string{{"a", "€", "é", " ", "{"}, {"a", "你", "😀", "’"}, {"a", "👨‍👩‍👧", "🇨🇳", "e\u0301", "👍🏽"}}
+	for i := range texts {
+		for alphabet, n := alphabets[i%len(alphabets)], random.IntN(400); n >= 0; n-- {
+			texts[i] += alphabet[random.IntN(len(alphabet))*random.IntN(2)]
+		}
+	}
+	input, _ := json.Marshal(texts)
+	cmd := exec.Command("node", "testdata/peer/parts.js")
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), t.Output()
+	output, err := cmd.Output()
+	var want []int
+	testenv.Check(t, errors.Join(err, json.Unmarshal(output, &want)))
+	for i, text := range texts {
+		if got := sms.CountParts(british, text); got != want[i] {
+			t.Fatalf("%q: %d parts, and Twilio counts %d", text, got, want[i])
 		}
 	}
 }

@@ -1,16 +1,37 @@
 package smpp
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"github.com/volley/volley/sms"
 	"github.com/volley/volley/sms/smpp/internal/pdu"
 )
 
-// Send implements [sms.Channel].
+// Send implements [sms.Channel]. The binds take equal shares.
 func (c *Channel) Send(ctx context.Context, messages []sms.Message, report func([]sms.Result)) {
-	call := newCall(c.config.from, messages)
-	s := c.session.Load()
+	var shares sync.WaitGroup
+	var reporting sync.Mutex
+	size := (len(messages) + len(c.sessions) - 1) / len(c.sessions)
+	for first := 0; first < len(messages); first += size {
+		shares.Go(func() {
+			c.sendOnNextBind(ctx, messages[first:min(first+size, len(messages))], func(results []sms.Result) {
+				for i := range results {
+					results[i].Index += first
+				}
+				reporting.Lock()
+				defer reporting.Unlock()
+				report(results)
+			})
+		})
+	}
+	shares.Wait()
+}
+
+func (c *Channel) sendOnNextBind(ctx context.Context, messages []sms.Message, report func([]sms.Result)) {
+	call := c.config.newCall(messages)
+	s := c.sessionFrom(c.turn.Add(1))
 	if !s.isOpen() || ctx.Err() != nil {
 		call.giveUpUnsent()
 		call.collect(<-call.answers, report)
@@ -63,13 +84,13 @@ type call struct {
 	open    int
 }
 
-func newCall(from pdu.Address, messages []sms.Message) *call {
+func (config *config) newCall(messages []sms.Message) *call {
 	c := &call{results: make([]sms.Result, len(messages)), missing: make([]int, len(messages)), open: len(messages)}
 	for i, message := range messages {
 		c.results[i].Index = i
-		for part, body := range encode(from, message) {
+		for part, body := range config.encode(message) {
 			if !message.Taken.Has(part) {
-				c.unsent = append(c.unsent, submit{message: i, part: part, body: body})
+				c.unsent = append(c.unsent, submit{message: i, part: part, body: body, ownSender: message.From != ""})
 				c.missing[i]++
 			}
 		}
@@ -82,9 +103,12 @@ func newCall(from pdu.Address, messages []sms.Message) *call {
 }
 
 // encode returns the body of a submit_sm for each part of message.
-func encode(from pdu.Address, message sms.Message) [][]byte {
-	encoding, parts := sms.Split(message.Text)
-	packet := pdu.Submit{From: from, To: international, Coding: pdu.CodingGSM}
+func (config *config) encode(message sms.Message) [][]byte {
+	encoding, parts := sms.Split(message.To, message.Text)
+	packet := pdu.Message{From: addressOf(cmp.Or(message.From, config.info.From)), To: international, Coding: pdu.CodingGSM}
+	if config.receipts {
+		packet.Receipt = 1
+	}
 	packet.To.Value = message.To.Digits()
 	if encoding == sms.UCS2 {
 		packet.Coding = pdu.CodingUCS2

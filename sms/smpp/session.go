@@ -3,6 +3,7 @@ package smpp
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -24,11 +25,9 @@ var errUnbound = errors.New("the SMSC unbound")
 
 // session is one bind. It is never reused: what is unanswered when it ends is lost.
 type session struct {
-	config config
+	*Channel
 	conn   net.Conn
 	reader *bufio.Reader
-	// window holds a token for each unanswered submit.
-	window chan struct{}
 	// closing is closed when the session takes no more submits.
 	closing      chan struct{}
 	stopTaking   func()
@@ -43,21 +42,22 @@ type session struct {
 	whenIdle func()
 }
 
-func bind(ctx context.Context, config config) (*session, error) {
+func (c *Channel) bind(ctx context.Context, command pdu.Command) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, bindTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", config.address)
+	dial := new(net.Dialer).DialContext
+	if c.config.tls != nil {
+		dial = (&tls.Dialer{Config: c.config.tls}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", c.config.address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	s := &session{
-		config: config, conn: conn, reader: bufio.NewReaderSize(conn, 32<<10),
-		window: make(chan struct{}, config.info.Window), closing: make(chan struct{}), unanswered: map[uint32]submit{},
-	}
+	s := &session{Channel: c, conn: conn, reader: bufio.NewReaderSize(conn, 32<<10), closing: make(chan struct{}), unanswered: map[uint32]submit{}}
 	s.stopTaking = sync.OnceFunc(func() { close(s.closing) })
-	s.request(pdu.BindTransceiver, config.bind.Encode())
+	s.request(command, c.config.bind.Encode())
 	for {
 		response, err := pdu.Read(s.reader)
 		switch {
@@ -66,7 +66,7 @@ func bind(ctx context.Context, config config) (*session, error) {
 			return nil, fmt.Errorf("no answer to the bind: %w", err)
 		case !response.Command.IsResponse():
 			s.answer(response)
-		case response.Command == pdu.BindTransceiver.Response() && response.Status == pdu.OK:
+		case response.Command == command.Response() && response.Status == pdu.OK:
 			return s, nil
 		default:
 			_ = conn.Close()
@@ -126,8 +126,7 @@ func (s *session) answer(packet pdu.PDU) {
 	case packet.Command == pdu.Unbind:
 		s.retire(packet.Reply(pdu.OK, nil))
 	case packet.Command == pdu.DeliverSM, packet.Command == pdu.DataSM:
-		// Nothing stores receipts or replies, so the SMSC is asked to keep them.
-		s.write(packet.Reply(pdu.TryLater, []byte{0}).Append(nil))
+		s.takeIn(packet)
 	default:
 		s.write(pdu.PDU{Command: pdu.GenericNack, Status: pdu.BadCommand, Sequence: packet.Sequence}.Append(nil))
 	}

@@ -2,8 +2,13 @@ package smpp_test
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/pem"
 	"log/slog"
+	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const phone sms.Number = 8613800138000
+const phone, british sms.Number = 8613800138000, 447400123456
 
 func startSMSC(t *testing.T, script func(smpptest.Part) smpptest.Answer) *smpptest.Server {
 	t.Parallel()
@@ -33,7 +38,7 @@ func startSMSC(t *testing.T, script func(smpptest.Part) smpptest.Answer) *smppte
 func dial(t *testing.T, address string, logger *slog.Logger) *smpp.Channel {
 	parsed, err := url.Parse(address)
 	testenv.Check(t, err)
-	c, err := smpp.Open(parsed, logger)
+	c, err := smpp.Open(parsed, sms.Env{Logger: logger, Receive: func(context.Context, sms.Info, sms.Inbound) error { return nil }})
 	testenv.Check(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
@@ -70,7 +75,7 @@ func wantOutcomes(t *testing.T, results []sms.Result, want ...sms.Outcome) {
 func TestTheWindowIsFilledAndNeverExceeded(t *testing.T) {
 	server := startSMSC(t, func(smpptest.Part) smpptest.Answer { return smpptest.Answer{Delay: 20 * time.Millisecond} })
 	c := open(t, server.URL("rate=unlimited&window=5"))
-	long := sms.Message{To: phone, Text: strings.Repeat("a", 7*153)}
+	long := sms.Message{To: british, Text: strings.Repeat("a", 7*153)}
 	var callers sync.WaitGroup
 	for range 4 {
 		callers.Go(func() {
@@ -172,4 +177,24 @@ func TestAWrongPasswordIsLoggedWithoutIt(t *testing.T) {
 		t.Errorf("logged %s", line)
 	}
 	wantOutcomes(t, send(t.Context(), c, text(1)), sms.Unavailable)
+}
+
+func TestTLSTrustsOnlyTheNamedAuthorityAndBindsShareTheLoad(t *testing.T) {
+	t.Parallel()
+	certified := httptest.NewTLSServer(nil)
+	defer certified.Close()
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: certified.TLS.Certificates})
+	testenv.Check(t, err)
+	smsc := smpptest.Serve(listener, func(smpptest.Part) smpptest.Answer { return smpptest.Answer{Delay: 100 * time.Millisecond} })
+	t.Cleanup(smsc.Close)
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	testenv.Check(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw}), 0o600))
+
+	address := strings.Replace(smsc.URL("rate=unlimited&window=9&binds=3"), "smpp:", "smpp+tls:", 1)
+	distrustful, c := dial(t, address, testenv.Logger(t)), open(t, address+"&ca="+authority)
+	testenv.Eventually(t, "three binds", func() bool { return smsc.Stats().Binds == 3 })
+	wantOutcomes(t, send(t.Context(), c, slices.Repeat([]sms.Message{text(phone)}, 9)...), slices.Repeat([]sms.Outcome{sms.Accepted}, 9)...)
+	if stats := smsc.Stats(); distrustful.Ready() || stats.Binds != 3 || stats.MostUnanswered > 3 {
+		t.Errorf("the channel without the authority is ready: %v; the SMSC has %+v", distrustful.Ready(), stats)
+	}
 }

@@ -1,7 +1,6 @@
 package smpp
 
 import (
-	"strings"
 	"time"
 
 	"github.com/volley/volley/sms"
@@ -12,6 +11,7 @@ import (
 type submit struct {
 	message, part int
 	body          []byte
+	ownSender     bool
 	sentAt        time.Time
 	answers       chan<- answer // never blocks
 }
@@ -34,6 +34,7 @@ func (s *session) transmit(submits []submit) {
 	s.mu.Lock()
 	for _, sub := range submits {
 		if !s.isOpen() {
+			<-s.window
 			sub.answer(sms.Unavailable, "", "")
 			continue
 		}
@@ -58,11 +59,13 @@ func (s *session) resolve(response pdu.PDU) {
 	<-s.window
 
 	outcome := classify(response)
+	if outcome == sms.AccountFault && sub.ownSender { // one merchant's mistake must not hold the others
+		outcome = sms.Rejected
+	}
 	if outcome == sms.Accepted {
 		s.tookMessages.Store(true)
 		id, _ := pdu.CutString(response.Body)
-		const maxID = 64
-		sub.answer(outcome, "", strings.ToValidUTF8(id[:min(len(id), maxID)], "?"))
+		sub.answer(outcome, "", s.config.ids.submitted(id))
 	} else {
 		sub.answer(outcome, response.Status.String(), "")
 	}
@@ -85,6 +88,8 @@ func classify(response pdu.PDU) sms.Outcome {
 		return sms.Throttled
 	case pdu.NotBound:
 		return sms.Unavailable
+	case pdu.BadSource:
+		return sms.AccountFault
 	case pdu.SystemError, pdu.QueueFull, pdu.TryLater:
 		return sms.Temporary
 	default:

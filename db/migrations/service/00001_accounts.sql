@@ -7,6 +7,9 @@ CREATE TABLE merchants (
     timezone    text NOT NULL,
     daily_quota bigint NOT NULL CHECK (daily_quota >= 0),
     signature   text NOT NULL,
+    sender      text NOT NULL,
+    hours       text NOT NULL,
+    notice      text NOT NULL,
     test_phones text[] NOT NULL,
     created_at  timestamptz NOT NULL DEFAULT now(),
     -- Of the last change: see live_topics.

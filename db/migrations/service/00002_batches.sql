@@ -1,15 +1,26 @@
 -- +goose Up
 
--- What the workers that last started can send through. No secrets.
+-- What workers have been started with, and what an operator has set. No secrets.
 CREATE TABLE channels (
     name       text PRIMARY KEY,
-    rate       double precision NOT NULL,
-    price      double precision NOT NULL,
-    sandbox    boolean NOT NULL,
+    info       jsonb NOT NULL,
     -- In the failover order.
     position   integer NOT NULL,
+    paused     boolean NOT NULL DEFAULT false,
+    -- In place of the URL's. Zero is unlimited.
+    rate       double precision,
     started_at timestamptz NOT NULL DEFAULT now()
 );
+
+-- How each live worker finds each of its channels.
+CREATE TABLE channel_links (
+    channel text NOT NULL,
+    worker  uuid NOT NULL,
+    state   text NOT NULL,
+    detail  text NOT NULL,
+    seen_at timestamptz NOT NULL,
+    PRIMARY KEY (channel, worker)
+) WITH (fillfactor = 50);
 
 CREATE TABLE batches (
     id             uuid PRIMARY KEY,
@@ -30,6 +41,11 @@ CREATE TABLE batches (
     -- The order in which each recipient's values are stored.
     variables      text[] NOT NULL,
     signature      text NOT NULL,
+    -- The merchant's name and its opt-out notice, for marketing.
+    sender_name    text NOT NULL,
+    notice         text NOT NULL,
+    -- The template's approvals, by channel.
+    approvals      jsonb NOT NULL,
     total          integer NOT NULL,
     -- Null when no worker had ever started; the first one to take the batch decides.
     sandbox        boolean,
@@ -53,7 +69,7 @@ CREATE TABLE batches (
 
 CREATE INDEX batches_merchant ON batches (merchant_id, id) WHERE NOT single;
 CREATE INDEX batches_listed ON batches (id) WHERE NOT single;
-CREATE INDEX batches_open ON batches (merchant_id) WHERE state = 'running' AND NOT single;
+CREATE INDEX batches_open ON batches (merchant_id) WHERE finished_at IS NULL;
 CREATE INDEX batches_ended ON batches (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX batches_fingerprint ON batches (fingerprint) WHERE fingerprint IS NOT NULL;
 
@@ -78,10 +94,11 @@ CREATE TABLE slices (
     -- The job whose run holds the slice, and that run's claim.
     job_id      bigint,
     claim       uuid,
-    -- The recipients have changed since the claim, so its holder may mark no more.
+    -- What the holder has read of its recipients is out of date, so it may mark no more.
     stale       boolean NOT NULL DEFAULT false,
     -- Null when nothing is left to do.
     due_at      timestamptz,
+    wait_reason text NOT NULL DEFAULT '',
     recipients  bytea NOT NULL,
     PRIMARY KEY (batch_id, number),
     CONSTRAINT states_add_up CHECK (

@@ -7,7 +7,7 @@ CREATE TABLE live_topics (
     version bigint NOT NULL DEFAULT 0
 );
 
-INSERT INTO live_topics (name) VALUES ('accounts'), ('rules'), ('bans');
+INSERT INTO live_topics (name) VALUES ('accounts'), ('rules'), ('bans'), ('channels');
 
 CREATE TABLE nodes (
     id      uuid PRIMARY KEY,
@@ -90,13 +90,18 @@ DECLARE
     today   date;
     allowed bigint;
     used    bigint;
+    whole   bigint;
 BEGIN
-    SELECT day, CASE WHEN urgent THEN urgent_limit ELSE bulk_limit END INTO today, allowed FROM daily_quotas WHERE merchant_id = merchant;
+    SELECT day, CASE WHEN urgent THEN urgent_limit ELSE bulk_limit END, urgent_limit INTO today, allowed, whole
+    FROM daily_quotas WHERE merchant_id = merchant;
     INSERT INTO daily_usage AS u VALUES (merchant, on_sandbox, today, amount)
     ON CONFLICT (merchant_id, sandbox, day) DO UPDATE SET parts = u.parts + amount
     RETURNING parts INTO used;
     IF used > allowed THEN
         RAISE 'the daily quota is spent' USING ERRCODE = 'VQ001';
+    END IF;
+    IF 5 * used >= 4 * whole AND 5 * (used - amount) < 4 * whole THEN
+        PERFORM emit_event(merchant, 'quota.warning', jsonb_build_object('day', today, 'used', used, 'limit', whole, 'sandbox', on_sandbox));
     END IF;
     RETURN used;
 END

@@ -22,14 +22,6 @@ CREATE TABLE audiences (
 
 CREATE TABLE templates (LIKE audiences INCLUDING ALL, FOREIGN KEY (merchant_id) REFERENCES merchants);
 
--- Neither retention nor an erasure touches these.
-CREATE TABLE opt_outs (
-    merchant_id uuid NOT NULL,
-    phone       bigint NOT NULL,
-    created_at  timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (merchant_id, phone)
-);
-
 CREATE TABLE schedules (
     id          uuid PRIMARY KEY,
     merchant_id uuid NOT NULL REFERENCES merchants,

@@ -25,6 +25,7 @@ const (
 	Throttled      = uint32(pdu.Throttled)
 	SystemError    = uint32(pdu.SystemError)
 	BadDestination = uint32(pdu.BadDestination)
+	BadSource      = uint32(pdu.BadSource)
 	NotBound       = uint32(pdu.NotBound)
 )
 
@@ -40,6 +41,8 @@ type Part struct {
 	Data string
 	// Status is the server's answer: 0 if it took the part.
 	Status uint32
+	// ID is what the server calls it, in hex.
+	ID string
 }
 
 // Answer is what the server does with a part. The zero value takes it at once.
@@ -50,6 +53,8 @@ type Answer struct {
 	Silent bool
 	// HangUp takes the part and closes the connection.
 	HangUp bool
+	// Receipt, if set, is the state in a receipt that goes out before the answer, such as DELIVRD.
+	Receipt string
 }
 
 // Server is a running SMSC.
@@ -63,6 +68,9 @@ type Server struct {
 	log            []Part
 	binds          int
 	mostUnanswered int
+	// unacknowledged are the deliver_sm that have yet to get an OK, by their sequence numbers.
+	unacknowledged map[uint32]pdu.PDU
+	sequence       uint32
 }
 
 // Start starts a server. script, which may be nil, is called for one part at a time.
@@ -71,9 +79,14 @@ func Start(script func(Part) Answer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{listener: listener, script: script, links: map[*link]bool{}}
+	return Serve(listener, script), nil
+}
+
+// Serve is [Start] on a listener of the caller's, such as one with TLS.
+func Serve(listener net.Listener, script func(Part) Answer) *Server {
+	s := &Server{listener: listener, script: script, links: map[*link]bool{}, unacknowledged: map[uint32]pdu.PDU{}}
 	s.serving.Go(s.accept)
-	return s, nil
+	return s
 }
 
 // URL returns the server's channel URL with the given options, such as "rate=100".
@@ -93,13 +106,15 @@ type Stats struct {
 	Parts, Binds int
 	// MostUnanswered is the fullest that one connection's window has been.
 	MostUnanswered int
+	// Unacknowledged counts the receipts and replies that the client has yet to take.
+	Unacknowledged int
 }
 
 // Stats returns the counts so far.
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{Parts: len(s.log), Binds: s.binds, MostUnanswered: s.mostUnanswered}
+	return Stats{Parts: len(s.log), Binds: s.binds, MostUnanswered: s.mostUnanswered, Unacknowledged: len(s.unacknowledged)}
 }
 
 // Unbind asks every client to unbind.
@@ -127,6 +142,7 @@ type link struct {
 	conn       net.Conn
 	output     []byte
 	unanswered int
+	receives   bool
 }
 
 func (l *link) send(packet pdu.PDU) { l.output = packet.Append(l.output) }
@@ -169,7 +185,7 @@ func (s *Server) serve(l *link) {
 
 func (s *Server) handle(l *link, packet pdu.PDU) (open bool) {
 	switch packet.Command {
-	case pdu.BindTransceiver:
+	case pdu.BindTransceiver, pdu.BindTransmitter, pdu.BindReceiver:
 		user, rest := pdu.CutString(packet.Body)
 		if password, _ := pdu.CutString(rest); user != User || password != Password {
 			l.send(packet.Reply(pdu.BadPassword, nil))
@@ -177,6 +193,12 @@ func (s *Server) handle(l *link, packet pdu.PDU) (open bool) {
 		}
 		s.binds++
 		l.send(packet.Reply(pdu.OK, pdu.AppendString(nil, "smpptest")))
+		l.receives = packet.Command != pdu.BindTransmitter
+		s.offerAgain(l)
+	case pdu.DeliverSM.Response():
+		if packet.Status != pdu.TryLater {
+			delete(s.unacknowledged, packet.Sequence)
+		}
 	case pdu.SubmitSM:
 		return s.submit(l, packet)
 	case pdu.EnquireLink, pdu.Unbind:
@@ -187,7 +209,7 @@ func (s *Server) handle(l *link, packet pdu.PDU) (open bool) {
 }
 
 func (s *Server) submit(l *link, packet pdu.PDU) (open bool) {
-	submit, err := pdu.DecodeSubmit(packet.Body)
+	submit, err := pdu.DecodeMessage(packet)
 	if err != nil {
 		return false
 	}
@@ -202,13 +224,16 @@ func (s *Server) submit(l *link, packet pdu.PDU) (open bool) {
 	if s.script != nil {
 		answer = s.script(part)
 	}
-	part.Status = answer.Status
+	part.Status, part.ID = answer.Status, strconv.FormatInt(int64(len(s.log)+1), 16)
+	if answer.Receipt != "" && submit.Receipt != 0 {
+		s.deliver(l, receiptOf(part, part.ID, answer.Receipt))
+	}
 	s.log = append(s.log, part)
 	s.mostUnanswered = max(s.mostUnanswered, l.unanswered+1)
 
 	response := packet.Reply(pdu.Status(answer.Status), nil)
 	if answer.Status == 0 {
-		response.Body = pdu.AppendString(nil, strconv.FormatInt(int64(len(s.log)), 16))
+		response.Body = pdu.AppendString(nil, part.ID)
 	}
 	switch {
 	case answer.Silent, answer.HangUp:

@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 )
@@ -15,6 +14,8 @@ type Command uint32
 
 // The commands that Volley knows. A response has bit 31 of its request set.
 const (
+	BindReceiver    Command = 0x01
+	BindTransmitter Command = 0x02
 	SubmitSM        Command = 0x04
 	DeliverSM       Command = 0x05
 	Unbind          Command = 0x06
@@ -92,63 +93,4 @@ func (b Bind) Encode() []byte {
 	const version = 0x34
 	body := AppendString(AppendString(AppendString(nil, b.SystemID), b.Password), b.SystemType)
 	return append(body, version, 0, 0, 0) // any type of number, any plan, no address range
-}
-
-// Address is a sender or a recipient, with its type of number and numbering plan.
-type Address struct {
-	TON, NPI byte
-	Value    string
-}
-
-// The values of a [Submit]'s fields that Volley uses.
-const (
-	// HasHeader, in Class, says that Data starts with a user data header.
-	HasHeader  = 0x40
-	CodingGSM  = 0x00
-	CodingUCS2 = 0x08
-)
-
-// Submit is the body of a submit_sm.
-type Submit struct {
-	From, To      Address
-	Class, Coding byte
-	Data          []byte
-}
-
-// Encode returns the body.
-func (s Submit) Encode() []byte {
-	body := make([]byte, 1, 64+len(s.Data)) // no service type
-	for _, address := range [...]Address{s.From, s.To} {
-		body = AppendString(append(body, address.TON, address.NPI), address.Value)
-	}
-	// Protocol, priority, schedule, validity, receipt and replacement are the SMSC's defaults.
-	body = append(body, s.Class, 0, 0, 0, 0, 0, 0, s.Coding, 0, byte(len(s.Data)))
-	return append(body, s.Data...)
-}
-
-var errShort = errors.New("a submit_sm is cut short")
-
-// DecodeSubmit reads a body.
-func DecodeSubmit(body []byte) (s Submit, err error) {
-	take := func(n int) []byte {
-		if len(body) < n {
-			err = errShort
-			return make([]byte, n)
-		}
-		taken := body[:n]
-		body = body[n:]
-		return taken
-	}
-	_, body = CutString(body)
-	for _, address := range [...]*Address{&s.From, &s.To} {
-		kind := take(2)
-		address.TON, address.NPI = kind[0], kind[1]
-		address.Value, body = CutString(body)
-	}
-	s.Class = take(3)[0]
-	_, body = CutString(body)
-	_, body = CutString(body)
-	flags := take(5)
-	s.Coding, s.Data = flags[2], take(int(flags[4]))
-	return s, err
 }

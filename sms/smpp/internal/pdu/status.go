@@ -22,6 +22,7 @@ const (
 	SubmitFailed   Status = 0x45
 	Throttled      Status = 0x58
 	TryLater       Status = 0x64
+	NeverTaken     Status = 0x65
 )
 
 var meanings = map[Status]string{

@@ -12,7 +12,7 @@ const server = smpp.createServer((session) => {
     const known = pdu.system_id === 'volley' && pdu.password === 'p@ss/w' && pdu.interface_version === 0x34;
     session.send(pdu.response(known ? {} : { command_status: smpp.ESME_RINVPASWD }));
     session.enquire_link(() => print({ event: 'link answered' }));
-    session.deliver_sm({ source_addr: '1', short_message: 'STOP' }, (reply) => print({ event: 'reply', status: reply.command_status }));
+    session.deliver_sm({ source_addr_ton: 1, source_addr: '8613800138000', short_message: 'STOP' }, (reply) => print({ event: 'reply', status: reply.command_status }));
   });
   session.on('enquire_link', (pdu) => session.send(pdu.response()));
   session.on('unbind', (pdu) => {

@@ -1,0 +1,55 @@
+package httpapi
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/volley/volley/internal/fault"
+	"github.com/volley/volley/internal/inbound"
+	"github.com/volley/volley/sms"
+)
+
+const (
+	maxCallbackBytes = 4 << 20
+	callbackTimeout  = 30 * time.Second
+)
+
+// callback serves carriers, who have no key: the channel proves where a request is from. It
+// acknowledges only what has been stored, so that the carrier offers the rest again.
+func (s *server) callback(w http.ResponseWriter, request *http.Request) {
+	carrier, known := s.Callbacks[request.PathValue("channel")]
+	err := fault.Missing("channel in this API's VOLLEY_CHANNELS")
+	if known {
+		err = s.takeCallback(w, request, carrier)
+	}
+	if err != nil {
+		s.refuse(humago.NewContext(nil, request, w), s.problemFor(request.Context(), err, sms.CallbackPath))
+		return
+	}
+	carrier.Acknowledge(w)
+}
+
+func (s *server) takeCallback(w http.ResponseWriter, request *http.Request, carrier sms.Callbacks) error {
+	if !s.nodeBucket.Allow() {
+		return newProblem(http.StatusServiceUnavailable, "overloaded", "try again in a moment")
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callbackTimeout)) // our own server supports it
+	body, err := io.ReadAll(http.MaxBytesReader(w, request.Body, maxCallbackBytes))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return fault.TooLarge.New("too_large", "a callback is at most %d bytes", maxCallbackBytes)
+	}
+	var received sms.Inbound
+	if err == nil {
+		received, err = carrier.ReadCallback(request, body)
+	}
+	if errors.Is(err, sms.ErrForged) {
+		return fault.Forbidden.New("forged", "%v", err)
+	} else if err != nil {
+		return fault.Malformed.New("invalid_request", "%v", err)
+	}
+	return inbound.Inbox{DB: s.DB, Logger: s.Logger}.Receive(request.Context(), carrier.Info(), received)
+}
