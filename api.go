@@ -3,9 +3,11 @@ package volley
 import (
 	"context"
 
+	"github.com/volley/volley/internal/channel"
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/webhook"
 
-	"github.com/volley/volley/internal/directory"
 	"github.com/volley/volley/internal/httpapi"
 	"github.com/volley/volley/internal/node"
 )
@@ -14,11 +16,11 @@ import (
 // goes on accepting while RabbitMQ or Redis is down.
 func RunAPI(ctx context.Context, config Config) error {
 	return runRole(ctx, node.API, config, func(r *role) error {
-		limits, hub, err := r.openPolicy(ctx)
+		limits, err := r.openPolicy(ctx)
 		if err != nil {
 			return err
 		}
-		accounts, err := directory.Open(ctx, r.db, hub)
+		writer, err := r.openWriter(ctx, limits, copywriter.Single, func(ctx context.Context) (bool, error) { return channel.OnSandbox(ctx, r.db) })
 		if err != nil {
 			return err
 		}
@@ -32,7 +34,7 @@ func RunAPI(ctx context.Context, config Config) error {
 		}
 		mux := r.probes() // outside the API, and so outside its limits
 		mux.Handle("/", httpapi.New(httpapi.Config{
-			DB: r.db, Policy: limits, Directory: accounts, Roster: r.roster, Locker: locker, Logger: r.Logger,
+			DB: r.db, Policy: limits, Directory: writer.Directory, Writer: writer, Roster: r.roster, Locker: locker, Logger: r.Logger,
 			TrustedProxies: r.TrustedProxies, NodeRate: r.NodeRate, RuleApproval: r.RuleApproval,
 			Callbacks: callbacks, WebhookGuard: webhook.Guard(r.WebhookAllow),
 		}))

@@ -40,6 +40,7 @@ type Config struct {
 
 	Channels     URLs            `env:"VOLLEY_CHANNELS"`
 	AIBackends   URLs            `env:"VOLLEY_AI_BACKENDS"`
+	AIRate       float64         `env:"VOLLEY_AI_RATE" envDefault:"20"`
 	RetryDelays  []time.Duration `env:"VOLLEY_RETRY_DELAYS" envDefault:"10s,1m,5m"`
 	DrainTimeout time.Duration   `env:"VOLLEY_DRAIN_TIMEOUT" envDefault:"20s"`
 	LogLevel     slog.Level      `env:"VOLLEY_LOG_LEVEL" envDefault:"info"`
@@ -93,6 +94,8 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
 	case config.PublicURL != "" && !publicURL.MatchString(config.PublicURL):
 		return Config{}, errors.New("VOLLEY_PUBLIC_URL: give the API's address as carriers reach it, such as https://sms.example.com")
+	case !(config.AIRate >= 0.01 && config.AIRate <= 1e6):
+		return Config{}, errors.New("VOLLEY_AI_RATE: give the generations a second, from 0.01")
 	case config.NodeRate < 1:
 		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
 	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0:
@@ -129,7 +132,9 @@ func openEach[T any](setting string, addresses URLs, opener func(*url.URL) (T, e
 	for i, address := range addresses {
 		opened, err := open(fmt.Sprintf("%s, entry %d", setting, i+1), address, func(address string) (none T, err error) {
 			parsed, err := parseURL(address)
-			if err != nil {
+			if strings.Count(address, "://") > 1 { // an error about an option would quote the second one's secret
+				return none, errors.New("separate the URLs with spaces")
+			} else if err != nil {
 				return none, err
 			}
 			return opener(parsed)

@@ -60,6 +60,7 @@ type role struct {
 	Config
 	db        *sqlx.DB
 	roster    *node.Roster
+	hub       *live.Hub
 	lockNodes []redis.UniversalClient
 	closers   []func()
 }
@@ -86,6 +87,8 @@ func runRole(ctx context.Context, name node.Role, config Config, body func(*role
 		return fmt.Errorf("join the roster: %w", err)
 	}
 	r.atEnd(r.roster.Leave)
+	r.hub = live.NewHub(r.db, r.DatabaseURL, r.Logger)
+	r.closers = append(r.closers, r.hub.Close)
 	defer context.AfterFunc(ctx, func() { r.Logger.Info("draining") })()
 	if err := body(r); err != nil {
 		return err
@@ -173,18 +176,16 @@ func (r *role) openRedis(setting, address string) (redis.UniversalClient, error)
 	return client, err
 }
 
-func (r *role) openPolicy(ctx context.Context) (*policy.Policy, *live.Hub, error) {
+func (r *role) openPolicy(ctx context.Context) (*policy.Policy, error) {
 	counts, err := r.openRedis("VOLLEY_REDIS_URL", r.RedisURL)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	hub := live.NewHub(r.db, r.DatabaseURL, r.Logger)
-	r.closers = append(r.closers, hub.Close)
 	p, err := policy.Open(ctx, policy.Config{
-		DB: r.db, Hub: hub, Roster: r.roster, Redis: counts, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
+		DB: r.db, Hub: r.hub, Roster: r.roster, Redis: counts, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
 	})
 	if err == nil {
 		r.closers = append(r.closers, p.Close)
 	}
-	return p, hub, err
+	return p, err
 }

@@ -6,6 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/volley/volley/internal/copytask"
+	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/internal/live"
+	"github.com/volley/volley/internal/wordlist"
+
 	"github.com/volley/volley/internal/webhook"
 
 	"github.com/go-co-op/gocron/v2"
@@ -47,12 +52,15 @@ func RunScheduler(ctx context.Context, config Config) error {
 		if firer.Locker, err = r.openLocker("schedule", lock.Config{Lease: leaderLease}); err != nil {
 			return err
 		}
+		if firer.Words, err = live.Follow(ctx, r.hub, live.Words, wordlist.Load); err != nil {
+			return err
+		}
 		r.closers = append(r.closers, firer.Wait)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		s := &scheduler{role: r, locker: locker, firer: firer, relay: outbox.NewRelay(r.db.DB, broker, outbox.RelayConfig{
-			PerShare: batch.MaxTurns, Capacity: func() int { return batch.WorkerTurns * max(r.roster.Count(node.Worker), 1) },
-			Wake: outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
+			Rooms: r.rooms,
+			Wake:  outbox.Listen(ctx, r.DatabaseURL), Logger: r.Logger,
 		})}
 		cron, err := s.arrange(ctx)
 		if err != nil {
@@ -66,6 +74,15 @@ func RunScheduler(ctx context.Context, config Config) error {
 		jobs.DrainBroker(ctx, r.db.DB, broker, r.Logger)
 		return nil
 	})
+}
+
+func (r *role) rooms() map[string]outbox.Room {
+	workers := max(r.roster.Count(node.Worker), 1)
+	return map[string]outbox.Room{
+		batch.BulkQueue: {PerShare: batch.MaxTurns, Capacity: batch.WorkerTurns * workers},
+		webhook.Queue:   {Capacity: webhook.Calls * workers},
+		copytask.Queue:  {PerShare: copytask.AtOnce * workers, Capacity: copytask.AtOnce * workers},
+	}
 }
 
 // post is a scheduler's part in the fleet, and what it logs on taking it.
@@ -109,6 +126,7 @@ func (s *scheduler) arrange(ctx context.Context) (gocron.Scheduler, error) {
 	}
 	every(inboundInterval, s.duty(ctx, "settle receipts", s.inbox().Settle))
 	every(inboundInterval, s.duty(ctx, "call for webhooks", onDB(webhook.FanOut)))
+	every(10*time.Second, s.duty(ctx, "sweep the generations", onDB(copywriter.Sweep)))
 	every(10*time.Second, s.duty(ctx, "roll up the usage", onDB(usage.RollUp)))
 	every(10*time.Second, s.duty(ctx, "prune old batches", onDB(housekeeping.Prune)))
 	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", onDB(idempotency.Prune)))

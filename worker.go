@@ -3,14 +3,13 @@ package volley
 import (
 	"context"
 	"errors"
-	"net/url"
 	"sync"
+
+	"github.com/volley/volley/internal/copytask"
 
 	"github.com/volley/volley/internal/live"
 	"github.com/volley/volley/internal/webhook"
 
-	"github.com/volley/volley/ai"
-	"github.com/volley/volley/ai/openai"
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/internal/dispatch"
@@ -29,11 +28,7 @@ func RunWorker(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
-		limits, hub, err := r.openPolicy(ctx)
-		if err != nil {
-			return err
-		}
-		backends, err := openEach("VOLLEY_AI_BACKENDS", r.AIBackends, openBackend)
+		limits, err := r.openPolicy(ctx)
 		if err != nil {
 			return err
 		}
@@ -41,19 +36,24 @@ func RunWorker(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
-		settings, err := live.Follow(ctx, hub, live.Channels, channel.LoadSettings)
+		settings, err := live.Follow(ctx, r.hub, live.Channels, channel.LoadSettings)
+		if err != nil {
+			return err
+		}
+		writer, err := r.openWriter(ctx, limits, copywriter.Bulk, func(context.Context) (bool, error) { return channels[0].Info().Sandbox, nil })
 		if err != nil {
 			return err
 		}
 
 		queues := dispatch.Queues()
-		queues[webhook.Queue] = webhook.Calls
+		queues[webhook.Queue], queues[copytask.Queue] = webhook.Calls, copytask.AtOnce
 		worker := jobs.NewWorker(r.db.DB, broker, jobs.Config{
 			Queues: queues, RetryDelays: r.RetryDelays, DrainTimeout: r.DrainTimeout, Logger: r.Logger,
 		})
 		webhook.Register(worker, r.db, webhook.Guard(r.WebhookAllow))
+		copytask.Register(worker, writer, r.AIRate)
 		dispatcher := dispatch.Register(worker, dispatch.Config{
-			DB: r.db, Policy: limits, Channels: channels, Settings: settings, Writer: copywriter.New(backends, r.Logger),
+			DB: r.db, Policy: limits, Channels: channels, Settings: settings,
 			RetryDelays: r.RetryDelays, Logger: r.Logger,
 		})
 		if err := r.ready(); err != nil {
@@ -65,13 +65,4 @@ func RunWorker(ctx context.Context, config Config) error {
 		reporting.Wait()
 		return nil
 	})
-}
-
-func openBackend(address *url.URL) (ai.Backend, error) {
-	switch address.Scheme {
-	case "openai+https", "openai+http":
-		return openai.Open(address)
-	default:
-		return nil, errors.New("unknown kind of back end: start it with openai+https://")
-	}
 }

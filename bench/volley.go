@@ -32,26 +32,27 @@ type deployment struct {
 	url, key, operatorKey string
 }
 
-func (b *bench) deploy(ctx context.Context, channels string) (d *deployment, err error) {
+func (b *bench) deploy(ctx context.Context, channels string, settings ...string) (d *deployment, err error) {
 	d = &deployment{roles: map[string]*fleet.Process{}}
 	if d.database, err = b.newDatabase(ctx); err != nil {
 		return nil, err
 	}
-	if err := d.start(b, channels); err != nil {
+	if err := d.start(b, append(settings, "VOLLEY_CHANNELS="+channels)); err != nil {
 		d.stop()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *deployment) start(b *bench, channels string) error {
+func (d *deployment) start(b *bench, settings []string) error {
 	listen, err := localstack.FreeAddress()
 	if err != nil {
 		return err
 	}
 	d.url = "http://" + listen
 	d.Fleet = fleet.Fleet{Bin: b.bin, Settings: append(b.stack.Settings(),
-		"VOLLEY_DATABASE_URL="+d.database.url, "VOLLEY_LISTEN="+listen, "VOLLEY_URL="+d.url, "VOLLEY_CHANNELS="+channels)}
+		"VOLLEY_DATABASE_URL="+d.database.url, "VOLLEY_LISTEN="+listen, "VOLLEY_URL="+d.url)}
+	d.Settings = append(d.Settings, settings...)
 	if _, err := d.Volley("migrate"); err != nil {
 		return err
 	}

@@ -157,7 +157,7 @@ func TestUsageFollowsEachOutcomeAndOutlivesItsBatches(t *testing.T) {
 			t.Errorf("got %+v, want %+v", rows, row)
 		}
 	}
-	old := d.finish(d.send(append(people(0, 1500), "13900000000,"+strings.Repeat("x", 200), "+15005559001,A", "+15005559002,B", "+15005559003,C", "+15005559006,D")))
+	old := d.finish(d.send(append(people(0, 1500), "13900000000,"+strings.Repeat("x", 100), "+15005559001,A", "+15005559002,B", "+15005559003,C", "+15005559006,D")))
 	want(1502, 1501, 1, 2)
 	d.volley("dlq", "replay", "--all")
 	d.finish(old)

@@ -16,7 +16,7 @@ func TestMerchantsAndKeys(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
 	d.volley("merchant", "create", "某某商城", "--region", "cn", "--timezone", "Asia/Shanghai", "--daily-quota", "500", "--signature", "【某某】")
-	want := merchant.Settings{Name: "某某商城", Region: "CN", Timezone: "Asia/Shanghai", DailyQuota: 500, Signature: "某某", Hours: "default", Notice: "default"}
+	want := merchant.Settings{Name: "某某商城", Region: "CN", Timezone: "Asia/Shanghai", DailyQuota: 500, TokenBudget: 10_000_000, Signature: "某某", Hours: "default", Notice: "default"}
 	if got := volleyJSON[httpapi.Page[merchant.Merchant]](d, "merchant", "list").Items; len(got) != 2 || got[1].Settings != want {
 		t.Errorf("got %+v", got)
 	}

@@ -64,6 +64,7 @@ func TestMessagesTakeTheChannelThatFits(t *testing.T) {
 	d.wantRefusal("approved code for the channel aliyun", d.sending(rows, "--category", "marketing")...)
 	d.wantRefusal("no_channel", "message", "send", "13800000001", "--category", "notification", "--text", "Hi")
 	d.volley("template", "create", "hello", "--text", "Hi {{name}}", "--approved", "aliyun=SMS_1")
+	d.wantRefusal("opt-out notice", "message", "send", "13800000001", "--category", "marketing", "--template", "hello", "--var", "name=Li")
 	send := []string{"send", d.file("phone,name\n" + strings.Join(rows, "\n")), "--category", "notification", "--template", "hello"}
 	if p := volleyJSON[campaign.Preview](d, append(send, "--dry-run")...); p.Cost != 0.58 || p.Skipped["no_channel"] != 1 || len(p.Channels) != 2 {
 		t.Errorf("the preview is %+v", p)

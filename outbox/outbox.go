@@ -30,7 +30,7 @@ type Message struct {
 	Queue   string
 	Kind    string
 	Payload json.RawMessage
-	// Share groups messages that take turns: only [RelayConfig.PerShare] of them
+	// Share groups messages that take turns: only [Room.PerShare] of them
 	// are out at once, oldest first. Messages without a share are not held back.
 	Share string
 	// Lead moves the message up its share's line, each time it joins it: it counts as

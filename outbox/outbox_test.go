@@ -36,7 +36,7 @@ func newFixture(t *testing.T) *fixture {
 	testenv.Check(t, err)
 	t.Cleanup(f.broker.Close)
 	f.relay = outbox.NewRelay(f.db.DB, f.broker, outbox.RelayConfig{
-		PerShare: 2, Capacity: func() int { return 6 },
+		Rooms:     func() map[string]outbox.Room { return map[string]outbox.Room{"work": {PerShare: 2, Capacity: 6}} },
 		LostAfter: time.Nanosecond, Wake: outbox.Listen(t.Context(), url), Logger: testenv.Logger(t),
 	})
 	testenv.Go(t, f.relay.Run)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"time"
 
 	"github.com/lib/pq"
@@ -32,11 +31,8 @@ type Publisher interface {
 
 // RelayConfig tunes a [Relay]. Its zero value works.
 type RelayConfig struct {
-	// PerShare is how many messages of one share are out at once. The default is 16.
-	PerShare int
-	// Capacity, if set, returns how many messages of one queue the consumers run at once. Its busy shares
-	// then divide it, down to one each, so that a new share finds no queue in the broker.
-	Capacity func() int
+	// Rooms, if set, returns the room in some queues, by their names. The others have a zero one.
+	Rooms func() map[string]Room
 	// LostAfter is how long a published message may go unclaimed before
 	// [Relay.Sweep] looks for it in the broker. The default is 10 seconds.
 	LostAfter time.Duration
@@ -44,6 +40,15 @@ type RelayConfig struct {
 	Wake <-chan struct{}
 	// Logger defaults to slog's.
 	Logger *slog.Logger
+}
+
+// Room bounds what the shares have out in one queue.
+type Room struct {
+	// PerShare is how many messages of one share are out at once. The default is 16.
+	PerShare int `json:"per_share,omitempty"`
+	// Capacity, if set, is how many messages the consumers run at once. Busy shares
+	// then divide it, down to one each, so that a new share finds no queue in the broker.
+	Capacity int `json:"capacity,omitempty"`
 }
 
 // Relay publishes what is due. One at a time is enough; several are safe.
@@ -55,9 +60,8 @@ type Relay struct {
 
 // NewRelay returns a relay from db to publisher.
 func NewRelay(db *sql.DB, publisher Publisher, config RelayConfig) *Relay {
-	config.PerShare = cmp.Or(config.PerShare, 16)
-	if config.Capacity == nil {
-		config.Capacity = func() int { return math.MaxInt32 }
+	if config.Rooms == nil {
+		config.Rooms = func() map[string]Room { return nil }
 	}
 	config.LostAfter = cmp.Or(config.LostAfter, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
@@ -96,7 +100,7 @@ const takeDue = `
 	), due AS MATERIALIZED (
 		SELECT share, queue FROM shares, LATERAL (SELECT queue FROM ` + dueInShare + ` LIMIT 1) first
 	), allowed AS MATERIALIZED (
-		SELECT queue, least($2::bigint, greatest(1, $4::bigint / (count(*) + 1))) AS each_share
+		SELECT queue, greatest(1, least(coalesce(($2::jsonb->queue->>'per_share')::bigint, 16), ($2::jsonb->queue->>'capacity')::bigint / (count(*) + 1))) AS each_share
 		FROM (SELECT share, queue FROM due WHERE share > '' UNION SELECT share, queue FROM volley_outbox WHERE state <> 'waiting' AND share > '') busy
 		GROUP BY queue)
 	UPDATE volley_outbox SET due_at = now() + make_interval(secs => $3)
@@ -125,7 +129,8 @@ func (r *Relay) publishDue(ctx context.Context) (published int, err error) {
 }
 
 func (r *Relay) take(ctx context.Context) (map[string][]Pointer, error) {
-	rows, err := r.db.QueryContext(ctx, takeDue, passSize, r.config.PerShare, publishLease.Seconds(), r.config.Capacity())
+	rooms, _ := json.Marshal(r.config.Rooms()) // this type always can be
+	rows, err := r.db.QueryContext(ctx, takeDue, passSize, string(rooms), publishLease.Seconds())
 	if err != nil {
 		return nil, fmt.Errorf("read the outbox: %w", err)
 	}

@@ -79,13 +79,14 @@ type Reply struct {
 type Callbacks interface {
 	Channel
 	// ReadCallback proves that a request is the carrier's, or fails with [ErrForged].
+	// What it returns beside another error is stored all the same.
 	ReadCallback(request *http.Request, body []byte) (Inbound, error)
 	// Acknowledge answers when all has been stored.
 	Acknowledge(http.ResponseWriter)
 }
 
 // ErrForged is the error of a callback that does not prove where it is from.
-var ErrForged = errors.New("the callback's signature or token is wrong")
+var ErrForged = errors.New("the callback's signature or token is wrong, or its time is minutes off")
 
 // SenderKey is the same for what a person sees as one sender: a number on any channel, or else a channel's name for itself.
 func SenderKey(channel, from string) string {

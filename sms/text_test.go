@@ -47,7 +47,7 @@ func TestMainlandChinaBillsByTheCharacter(t *testing.T) {
 func TestIntentOf(t *testing.T) {
 	const china, britain Number = 8613800138000, 447400123456
 	for want, texts := range map[Intent][]string{
-		Stop:  {" stop ", "Stop, thanks!", "opt out", "OPT-OUT", "退订", "ｔｄ", "R", "请退订，谢谢", "Please stop texting me", "Arrêt"},
+		Stop:  {" stop ", "Stop, thanks!", "opt out", "OPT-OUT", "退订", "ｔｄ", "R", "请退订，谢谢", "Please stop texting me", "Arrêt", "STOP STOP", "请不要再发了，退订", "回复R"},
 		Start: {"START", "Start please"},
 		"":    {"Can't stop shopping here", "cancel my order", "stop by tomorrow", "怎么退订会员", "", "thanks"},
 	} {

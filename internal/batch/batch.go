@@ -47,20 +47,22 @@ const masked = "******"
 
 // Waiting says why a batch is not moving.
 type Waiting struct {
-	Reason string    `json:"reason" doc:"scheduled, retry, sending_hours, daily_quota, merchant_quota, global_quota, channel_unavailable, limiter_unavailable, ai_unavailable, no_worker or no_scheduler"`
+	Reason string    `json:"reason" doc:"scheduled, retry, sending_hours, daily_quota, merchant_quota, global_quota, channel_unavailable, limiter_unavailable, writing, approval, token_budget, ai_unavailable, no_worker or no_scheduler"`
 	Until  time.Time `json:"until" doc:"When it will try again"`
 }
 
 // Batch is a batch as its merchant sees it.
 type Batch struct {
-	ID         uuid.UUID     `json:"id"`
-	MerchantID uuid.UUID     `json:"merchant_id"`
-	State      string        `json:"state" enum:"scheduled,running,paused,finished,cancelled"`
-	PausedBy   Pauser        `json:"paused_by,omitempty" enum:"merchant,operator,failures" doc:"failures: it paused itself, since nearly all its messages failed"`
-	Category   Category      `json:"category"`
-	Region     string        `json:"region"`
-	Text       string        `json:"text" doc:"Empty until it has been written from the brief"`
-	Brief      string        `json:"brief,omitempty"`
+	ID         uuid.UUID `json:"id"`
+	MerchantID uuid.UUID `json:"merchant_id"`
+	State      string    `json:"state" enum:"scheduled,running,paused,finished,cancelled"`
+	PausedBy   Pauser    `json:"paused_by,omitempty" enum:"merchant,operator,failures" doc:"failures: it paused itself, since nearly all its messages failed"`
+	Category   Category  `json:"category"`
+	Region     string    `json:"region"`
+	Text       string    `json:"text" doc:"Empty until it has been written from the brief"`
+	Brief      string    `json:"brief,omitempty"`
+	Writing
+	Source     string        `json:"source,omitempty" enum:"primary,backup,template,merchant" doc:"Where a text that was written once is from"`
 	CouponID   *uuid.UUID    `json:"coupon,omitempty"`
 	Total      int           `json:"total"`
 	Counts     map[State]int `json:"counts" doc:"A number for every message state. They add up to the total."`
@@ -88,24 +90,29 @@ type Header struct {
 	Brief        string         `db:"brief"`
 	Variables    pq.StringArray `db:"variables"`
 	Dressing
-	Approvals     Approvals  `db:"approvals"`
-	Total         int        `db:"total"`
-	Sandbox       *bool      `db:"sandbox"`
-	Single        bool       `db:"single"`
-	Test          bool       `db:"test"`
-	ResendOf      *uuid.UUID `db:"resend_of"`
-	CouponID      *uuid.UUID `db:"coupon_id"`
-	SendAt        *time.Time `db:"send_at"`
-	ExpiresAt     *time.Time `db:"expires_at"`
-	WaitingReason string     `db:"waiting_reason"`
-	WaitingUntil  *time.Time `db:"waiting_until"`
-	FaultReason   string     `db:"fault_reason"`
-	FaultDetail   string     `db:"fault_detail"`
-	CreatedAt     time.Time  `db:"created_at"`
-	FinishedAt    *time.Time `db:"finished_at"`
+	Writing
+	Source         string     `db:"source"`
+	Unapproved     bool       `db:"unapproved"`
+	ApprovedRounds int        `db:"approved_rounds"`
+	Approvals      Approvals  `db:"approvals"`
+	Total          int        `db:"total"`
+	Sandbox        *bool      `db:"sandbox"`
+	Single         bool       `db:"single"`
+	Test           bool       `db:"test"`
+	ResendOf       *uuid.UUID `db:"resend_of"`
+	CouponID       *uuid.UUID `db:"coupon_id"`
+	SendAt         *time.Time `db:"send_at"`
+	ExpiresAt      *time.Time `db:"expires_at"`
+	WaitingReason  string     `db:"waiting_reason"`
+	WaitingUntil   *time.Time `db:"waiting_until"`
+	FaultReason    string     `db:"fault_reason"`
+	FaultDetail    string     `db:"fault_detail"`
+	CreatedAt      time.Time  `db:"created_at"`
+	FinishedAt     *time.Time `db:"finished_at"`
 }
 
 const headerColumns = `id, merchant_id, state, paused_by, paused_itself, resting_turns, category, region, text, brief, variables, signature,
+	industry, write, review, max_parts, source, unapproved, approved_rounds,
 	sender_name, notice, approvals, total, sandbox, single, test, resend_of, coupon_id, send_at, expires_at, waiting_reason, waiting_until, fault_reason, fault_detail, created_at, finished_at`
 
 // Expired reports whether it is too late to send.
@@ -137,6 +144,15 @@ type Scope struct {
 
 // Everything is the scope without a limit.
 var Everything = Scope{All: true}
+
+// Narrowing is the scope as a condition on a column merchant_id, with [Scope.MerchantID] as the first
+// parameter. The two scopes get two statements, so that each is planned for its own index.
+func (s Scope) Narrowing() string {
+	if s.All {
+		return `$1::uuid IS NOT NULL`
+	}
+	return `merchant_id = $1`
+}
 
 // inScope is a condition on batches, for a scope given as the first two parameters.
 // A batch that is being pruned is in nobody's.
@@ -211,7 +227,7 @@ func (h *Header) view(counts []int64) Batch {
 	b := Batch{
 		ID: h.ID, MerchantID: h.MerchantID, State: h.State, Category: h.Category, Region: h.Region,
 		Text: h.Category.Readable(h.Text), Brief: h.Category.Readable(h.Brief), Total: h.Total, Counts: map[State]int{},
-		PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf, CouponID: h.CouponID,
+		Writing: h.Writing, Source: h.Source, PausedBy: h.PausedBy, Sandbox: h.OnSandbox(), Test: h.Test, ResendOf: h.ResendOf, CouponID: h.CouponID,
 		SendAt: h.SendAt, ExpiresAt: h.ExpiresAt, CreatedAt: h.CreatedAt, FinishedAt: h.FinishedAt,
 	}
 	for i, state := range States {
@@ -221,6 +237,8 @@ func (h *Header) view(counts []int64) Batch {
 	const lingering = 2 * time.Second
 	switch {
 	case h.State != Running:
+	case h.Unapproved:
+		b.Waiting = &Waiting{Reason: WaitApproval, Until: time.Now().UTC()}
 	case h.SendAt != nil && h.SendAt.After(time.Now()):
 		b.State, b.Waiting = Scheduled, &Waiting{Reason: Scheduled, Until: *h.SendAt}
 	case h.WaitingUntil != nil && time.Since(*h.WaitingUntil) < lingering:

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/postgres"
@@ -83,7 +82,7 @@ func (h *Held) commit(ctx context.Context, changes []Change, mark marking) error
 	if h.broken != nil || len(changes) == 0 {
 		return h.broken
 	}
-	err := persist(ctx, func() error {
+	err := postgres.Persist(ctx, func() error {
 		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Status.State == Dead }) {
 			return h.write(ctx, h.db, h.guard, changes, mark)
 		}
@@ -133,7 +132,7 @@ func (h *Held) Release(ctx context.Context) error {
 	}
 	// More pending than we know of means a replay meanwhile. The wait is given as a
 	// length, so that the two clocks need not agree.
-	return persist(ctx, func() error {
+	return postgres.Persist(ctx, func() error {
 		_, err := h.db.ExecContext(ctx, `
 			UPDATE slices SET job_id = NULL, claim = NULL, step = step + 1, wait_reason = $7,
 				due_at = CASE WHEN pending = 0 THEN NULL WHEN pending = $5 AND NOT stale THEN now() + make_interval(secs => $6) ELSE now() END
@@ -141,16 +140,4 @@ func (h *Held) Release(ctx context.Context) error {
 			h.batchID, h.number, h.guard.claim, h.guard.step, pending, max(time.Until(due), 0).Seconds(), reason)
 		return err
 	})
-}
-
-// persist repeats a write that is safe to repeat, for as long as waiting may help.
-func persist(ctx context.Context, write func() error) error {
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := write()
-		if err != nil && !postgres.IsOutage(err) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(0))
-	return err
 }

@@ -128,6 +128,14 @@ func (p *packer) recipient(r Recipient) {
 	}
 }
 
+func packRecipients(recipients []Recipient) []byte {
+	p := newPacker(1 << 10)
+	for _, r := range recipients {
+		p.recipient(r)
+	}
+	return p.data
+}
+
 func unpackRecipients(data []byte, size int) ([]Recipient, error) {
 	u, recipients := newUnpacker(data), make([]Recipient, 0, size)
 	for u.more() {

@@ -92,14 +92,3 @@ func TestComposing(t *testing.T) {
 		}
 	}
 }
-
-func TestCheckCopy(t *testing.T) {
-	h := &Header{Variables: []string{"name"}}
-	for text, usable := range map[string]bool{
-		"Hi {{name}}": true, "Hi there": false, "Hi {{name}} {{age}}": false, "Hi {{name}} {{": false, "{{name}}" + strings.Repeat("a", MaxText): false,
-	} {
-		if err := h.CheckCopy(text); (err == nil) != usable {
-			t.Errorf("%.30q: got %v", text, err)
-		}
-	}
-}

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,11 @@ type Dressing struct {
 	SenderName string `db:"sender_name"`
 	// Notice ends each marketing text. It may be default or none.
 	Notice string `db:"notice"`
+}
+
+// NewDressing takes a merchant's settings.
+func NewDressing(name, signature, notice string) Dressing {
+	return Dressing{Signature: signature, SenderName: cmp.Or(signature, name), Notice: notice}
 }
 
 // wrapping is the dressing for one part of the world.
@@ -78,8 +84,17 @@ func (c *Composer) Text(r Recipient, code couponcode.Code) string {
 	if c.header.Single { // composed at the door
 		return r.Values[singleText]
 	}
+	if own := c.header.ownCopy(r); len(own) > 0 {
+		t, _ := parseTemplate(own[ownText], nil, c.header.CouponID) // it was inspected, and has no variable but the coupon
+		c = newComposer(c.header, t)
+	}
 	var room [256]byte
 	return string(c.appendText(room[:0], r, code))
+}
+
+// Wrap returns a text without variables as it would be sent.
+func (d Dressing) Wrap(category Category, to sms.Number, text string) string {
+	return newComposer(&Header{Category: category, Dressing: d}, template{literals: []string{text}}).Text(Recipient{Phone: to}, 0)
 }
 
 func (c *Composer) wrappingFor(phone sms.Number) *wrapping {
@@ -142,7 +157,7 @@ func (c *Composer) Template(r Recipient, code couponcode.Code, channel string) *
 		t.SignName = h.Signature
 	}
 	if h.CouponID != nil {
-		t.Vars[couponVariable] = code.String()
+		t.Vars[CouponVariable] = code.String()
 	}
 	return t
 }

@@ -22,9 +22,10 @@ const verificationLife = 10 * time.Minute
 
 // Fields are what a merchant says about a batch, beside its list.
 type Fields struct {
-	Category  Category   `json:"category" enum:"verification,notification,marketing"`
-	Text      string     `json:"text,omitempty" maxLength:"1600" doc:"The message. {{name}} stands for a variable or a column."`
-	Brief     string     `json:"brief,omitempty" maxLength:"4000" doc:"In place of text: what the AI back end should write, once for the batch"`
+	Category Category `json:"category" enum:"verification,notification,marketing"`
+	Text     string   `json:"text,omitempty" maxLength:"1600" doc:"The message. {{name}} stands for a variable or a column."`
+	Brief    string   `json:"brief,omitempty" maxLength:"4000" doc:"In place of text: what the AI back end should write"`
+	Writing
 	Region    string     `json:"region,omitempty" doc:"Where numbers without a country code are from. The default is the merchant's."`
 	CouponID  *uuid.UUID `json:"coupon,omitempty" doc:"A coupon's id. Each recipient gets a code of their own, for {{coupon}}."`
 	SendAt    *time.Time `json:"send_at,omitempty"`
@@ -44,7 +45,9 @@ type Request struct {
 	Fingerprint []byte
 	Numbers     *sms.Parser
 	Banned      func(sms.Number) bool
-	List        list.Reader
+	// Sensitive, if set, returns a word in a text that must not be sent.
+	Sensitive func(text string) string
+	List      list.Reader
 	// ListInTx says that the list is read through the transaction that stores the batch.
 	ListInTx bool
 	// Now, if set, is the time by a better clock than this node's.
@@ -64,7 +67,7 @@ func Variables(text string) ([]string, error) {
 func (f Fields) template() (template, error) {
 	text, name, limit := f.Text, "text", MaxText
 	if f.Brief != "" {
-		text, name, limit = f.Brief, "brief", maxBrief
+		text, name, limit = f.Brief, "brief", MaxBrief
 	}
 	switch {
 	case f.Text != "" && f.Brief != "":
@@ -89,11 +92,14 @@ func (f Fields) template() (template, error) {
 func (r Request) header() (*Header, error) {
 	h := &Header{
 		ID: uuid.Must(uuid.NewV7()), MerchantID: r.MerchantID, State: Running, Category: r.Category, Region: r.Numbers.Region(),
-		Text: r.Text, Brief: r.Brief, Dressing: r.Dressing, Approvals: r.Approvals, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
+		Text: r.Text, Brief: r.Brief, Writing: r.Writing, Dressing: r.Dressing, Approvals: r.Approvals, Sandbox: r.Sandbox, SendAt: r.SendAt, ExpiresAt: r.ExpiresAt,
 		CouponID: r.CouponID, Test: r.Test, ResendOf: r.resendOf,
 	}
 	if !h.Category.Valid() {
 		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
+	}
+	if err := r.Writing.check(r.Brief); err != nil {
+		return nil, err
 	}
 	start := cmp.Or(r.Now, time.Now()).Add(h.Delay())
 	switch {
@@ -123,19 +129,24 @@ func (r Request) open() (*Header, template, error) {
 		return nil, template{}, err
 	}
 	t, err := r.template()
-	h.Variables = t.variables
+	if h.Variables = t.variables; err == nil && r.Sensitive != nil {
+		if word := r.Sensitive(strings.Join(t.literals, "0")); word != "" {
+			err = SensitiveWord(word).Refusal()
+		}
+	}
 	return h, t, err
 }
 
 func (h *Header) insert(ctx context.Context, tx *sqlx.Tx, fingerprint []byte) error {
 	err := tx.GetContext(ctx, &h.CreatedAt, `
 		INSERT INTO batches (id, merchant_id, state, category, region, text, brief, variables, signature, total, sandbox,
-			single, fingerprint, send_at, expires_at, test, resend_of, coupon_id, sender_name, notice, approvals, finished_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+			single, fingerprint, send_at, expires_at, test, resend_of, coupon_id, sender_name, notice, approvals, industry, write, review, max_parts, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25,
 			CASE WHEN $3 = 'finished' THEN now() END)
 		RETURNING created_at`,
 		h.ID, h.MerchantID, h.State, h.Category, h.Region, h.Text, h.Brief, h.Variables, h.Signature, h.Total, h.Sandbox,
-		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf, h.CouponID, h.SenderName, h.Notice, h.Approvals)
+		h.Single, fingerprint, h.SendAt, h.ExpiresAt, h.Test, h.ResendOf, h.CouponID, h.SenderName, h.Notice, h.Approvals,
+		h.Industry, h.Write, h.Review, h.MaxParts)
 	if err != nil {
 		return fmt.Errorf("store the batch: %w", err)
 	}

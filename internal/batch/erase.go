@@ -24,18 +24,15 @@ func (h *Header) Erase(ctx context.Context, tx *sqlx.Tx, id MessageID) error {
 	if err != nil {
 		return err
 	}
-	erased, packed := &s.Recipients[id.index()], newPacker(1<<10)
+	erased := &s.Recipients[id.index()]
 	phone := erased.Phone
 	erased.Phone, erased.Values = 0, nil
-	for _, r := range s.Recipients {
-		packed.recipient(r)
-	}
 	_, err = tx.ExecContext(ctx, `
 		WITH unindexed AS (
 			DELETE FROM message_phones WHERE phone = $4 AND batch_id = $1 AND position = $5
 		), own_text AS (
 			UPDATE batches SET text = $6, brief = '' WHERE id = $1 AND total = 1 AND NOT single AND text <> '')
 		UPDATE slices SET recipients = $3, stale = true WHERE batch_id = $1 AND number = $2`,
-		h.ID, id.slice(), packed.data, int64(phone), id.Position, erasedText)
+		h.ID, id.slice(), packRecipients(s.Recipients), int64(phone), id.Position, erasedText)
 	return err
 }

@@ -44,6 +44,8 @@ func (j *judge) rows(yield func(Judged, error) bool) {
 	for row, err := range j.request.List(j.header.Variables) {
 		if err == nil && j.header.Total == list.MaxRows {
 			err = list.ErrTooManyRows
+		} else if err == nil && j.header.ForEach() && j.header.Total == maxWrittenRows {
+			err = fault.TooLarge.New("too_many_rows", "at most %d rows can each get a text of their own: split the list, or write once", maxWrittenRows)
 		}
 		if err != nil {
 			yield(Judged{}, err)
@@ -101,6 +103,11 @@ func (j *judge) decide(row list.Row) Recipient {
 	j.text = j.composer.appendText(j.text[:0], r, 0)
 	if j.header.Brief == "" && len(j.text) > MaxText && TooLong(phone, string(j.text)) {
 		return skip(ReasonTooLong, TooLongDetail)
+	}
+	if j.request.Sensitive != nil && len(row.Values) > 0 {
+		if word := j.request.Sensitive(string(j.text)); word != "" {
+			return skip(SensitiveWord(word).Reason, SensitiveWord(word).Detail)
+		}
 	}
 
 	if j.header.Category == Marketing {

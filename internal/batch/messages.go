@@ -23,6 +23,7 @@ type Message struct {
 	Reason     string     `json:"reason"`
 	Detail     string     `json:"detail"`
 	Text       string     `json:"text" doc:"The exact text; masked for verification"`
+	Source     string     `json:"source,omitempty" enum:"primary,backup,template" doc:"Where a text that was written for this recipient is from"`
 	Parts      int        `json:"parts"`
 	Attempts   int        `json:"attempts"`
 	Channel    string     `json:"channel,omitempty"`
@@ -84,6 +85,9 @@ func (v *viewer) view(index int) Message {
 	if v.header.Category != Verification {
 		m.Values = recipient.Values
 	}
+	if own := v.header.ownCopy(recipient); len(own) > 0 {
+		m.Source = own[ownSource]
+	}
 	if status.Code != 0 {
 		m.CouponCode = status.Code.String()
 	}
@@ -93,7 +97,7 @@ func (v *viewer) view(index int) Message {
 	if v.header.Single && recipient.Phone != 0 {
 		m.Reference = recipient.Values[singleReference]
 	}
-	if recipient.Skip == nil && recipient.Phone != 0 && v.header.Text != "" {
+	if recipient.Skip == nil && recipient.Phone != 0 && v.header.HasText(recipient) {
 		text := v.composer.Text(recipient, status.Code)
 		m.Text, m.Parts = v.header.Category.Readable(text), sms.CountParts(recipient.Phone, text)
 	}

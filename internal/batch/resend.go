@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/jmoiron/sqlx"
 
@@ -47,8 +46,8 @@ func (u *Unreached) has(r *Recipient, s *Status) bool {
 // Fill makes request the batch that sends to these rows. What it leaves open is as in the original.
 func (u *Unreached) Fill(ctx context.Context, db sqlx.QueryerContext, request Request) (Request, error) {
 	if request.Text == "" {
-		if request.Text = u.Text; u.Text == "" {
-			request.Brief = u.Brief
+		if request.Text = u.Text; u.Text == "" || u.Unapproved {
+			request.Text, request.Brief, request.Writing = "", u.Brief, u.Writing
 		}
 	}
 	if request.ExpiresAt == nil && u.Expired() {
@@ -69,13 +68,11 @@ func (u *Unreached) Fill(ctx context.Context, db sqlx.QueryerContext, request Re
 }
 
 func (u *Unreached) read(ctx context.Context, db sqlx.QueryerContext, variables []string, yield func(list.Row) bool) error {
-	slots, values := make([]int, len(variables)), make([]string, len(variables))
-	for i, variable := range variables {
-		if slots[i] = slices.IndexFunc(u.Variables, func(kept string) bool { return strings.EqualFold(kept, variable) }); slots[i] < 0 {
-			return fault.Invalid.New("missing_column", "the text uses {{%s}}, but a batch keeps only the columns that its own text used: [%s]",
-				variable, strings.Join(u.Variables, ", "))
-		}
+	slots, err := u.slotsOf(variables)
+	if err != nil {
+		return err
 	}
+	values := make([]string, len(variables))
 	numbers, err := slicesWith(ctx, db, u.ID, `size - sent - delivered`, 0)
 	if err != nil {
 		return err

@@ -51,7 +51,7 @@ func NewSingle(request Request, reference string) (*Single, error) {
 	if skip := recipient.Skip; skip != nil && skip.Reason == ReasonBanned {
 		return nil, ErrBanned
 	} else if skip != nil {
-		return nil, fault.Invalid.New(skip.Reason, "%s", skip.Detail)
+		return nil, skip.Refusal()
 	}
 	text := j.composer.Text(recipient, 0)
 	var vars []byte

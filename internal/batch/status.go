@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,7 +69,7 @@ const (
 )
 
 // NoChannelDetail goes with [ReasonNoChannel].
-const NoChannelDetail = "no channel carries this message to numbers of this country or prefix"
+const NoChannelDetail = "none of the channels for this merchant and category reaches this country or prefix"
 
 // Recipient is a row of the list. Only an erasure changes it.
 type Recipient struct {
@@ -88,6 +89,14 @@ type Skip struct {
 	// Typed is what stood in place of a valid number.
 	Typed string
 }
+
+// SensitiveWord is why a text with a word of the lists is not sent.
+func SensitiveWord(word string) Skip {
+	return Skip{Reason: "sensitive_word", Detail: fmt.Sprintf("the operator does not allow the word %q", word)}
+}
+
+// Refusal is the skip as the error of a whole request.
+func (s Skip) Refusal() error { return fault.Invalid.New(s.Reason, "%s", s.Detail) }
 
 // Status is all that changes about a message.
 type Status struct {

@@ -1,11 +1,12 @@
 package batch
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/volley/volley/internal/fault"
 
 	"github.com/google/uuid"
 
@@ -14,8 +15,9 @@ import (
 
 const (
 	// MaxText is the most characters in one message.
-	MaxText      = 1600
-	maxBrief     = 4000
+	MaxText = 1600
+	// MaxBrief is the most in a brief.
+	MaxBrief     = 4000
 	maxVariables = 50
 )
 
@@ -28,8 +30,10 @@ type template struct {
 	variables []string
 }
 
-// The variable that a batch with a coupon fills itself, and its slot.
-const couponVariable, couponSlot = "coupon", -1
+// CouponVariable is the one that a batch with a coupon fills itself.
+const CouponVariable = "coupon"
+
+const couponPlaceholder, couponSlot = "{{" + CouponVariable + "}}", -1
 
 // parseTemplate adds the variables of text to those that are known already. coupon is the batch's, if it has one.
 func parseTemplate(text string, known []string, coupon *uuid.UUID) (template, error) {
@@ -45,7 +49,7 @@ func parseTemplate(text string, known []string, coupon *uuid.UUID) (template, er
 			return template{}, fmt.Errorf("variable %d is not written as {{name}}", len(t.literals))
 		}
 		slot := slices.IndexFunc(t.variables, func(variable string) bool { return strings.EqualFold(variable, name) })
-		if coupon != nil && strings.EqualFold(name, couponVariable) {
+		if coupon != nil && strings.EqualFold(name, CouponVariable) {
 			slot = couponSlot
 		} else if slot < 0 {
 			slot, t.variables = len(t.variables), append(t.variables, name)
@@ -69,23 +73,14 @@ func TooLong(to sms.Number, text string) bool {
 	return len(text) > MaxText && (utf8.RuneCountInString(text) > MaxText || sms.CountParts(to, text) > sms.MaxParts)
 }
 
-// CheckCopy says whether a text that was written from the batch's brief can be used.
-func (h *Header) CheckCopy(text string) error {
-	t, err := parseTemplate(text, h.Variables, h.CouponID)
-	switch {
-	case err != nil:
-		return err
-	case len(t.variables) > len(h.Variables):
-		return fmt.Errorf("the text has a variable that the brief has not: {{%s}}", t.variables[len(h.Variables)])
-	case t.lacksCoupon(h.CouponID):
-		return errors.New("the text has lost {{coupon}}")
-	case TooLong(0, text) || strings.ContainsRune(text, 0):
-		return fmt.Errorf("the text is over %d characters, or not text", MaxText)
-	}
-	for slot, variable := range h.Variables {
-		if !slices.Contains(t.slots, slot) {
-			return fmt.Errorf("the text has lost the variable {{%s}}", variable)
+// slotsOf returns where the batch keeps the values of another text's variables.
+func (h *Header) slotsOf(variables []string) ([]int, error) {
+	slots := make([]int, len(variables))
+	for i, variable := range variables {
+		if slots[i] = slices.IndexFunc(h.Variables, func(kept string) bool { return strings.EqualFold(kept, variable) }); slots[i] < 0 {
+			return nil, fault.Invalid.New("missing_column", "the text uses {{%s}}, but a batch keeps only the columns that its own text used: [%s]",
+				variable, strings.Join(h.Variables, ", "))
 		}
 	}
-	return nil
+	return slots, nil
 }

@@ -3,7 +3,6 @@ package batch
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 	"time"
 
@@ -58,6 +57,9 @@ func (h *Header) start(ctx context.Context, tx outbox.DB, openSlices int) error 
 	}
 	// Main turns go before spare ones, and those of small batches first: 10 rows by 6 minutes, 1,000 by 4 seconds.
 	options := h.turnOptions()
+	if h.Unwritten() { // so that it can be read and approved before send_at
+		options.Delay = 0
+	}
 	options.Lead = time.Hour + time.Hour/time.Duration(max(h.Total, 10))
 	if err := jobs.Enqueue(ctx, tx, options, Turn{BatchID: h.ID}); err != nil {
 		return err
@@ -66,7 +68,7 @@ func (h *Header) start(ctx context.Context, tx outbox.DB, openSlices int) error 
 }
 
 func (h *Header) addSpares(ctx context.Context, tx outbox.DB, count int) error {
-	if h.Text == "" { // the one who writes the text calls them
+	if h.Text == "" || h.Unapproved { // they are called when it can be sent
 		return nil
 	}
 	return jobs.Enqueue(ctx, tx, h.turnOptions(), slices.Repeat([]Turn{{BatchID: h.ID, Spare: true}}, min(count, MaxTurns-1))...)
@@ -171,35 +173,6 @@ func (h *Header) DecideSandbox(ctx context.Context, db *sqlx.DB, sandbox bool) e
 	return db.GetContext(ctx, &h.Sandbox, `UPDATE batches SET sandbox = coalesce(sandbox, $2) WHERE id = $1 RETURNING sandbox`, h.ID, sandbox)
 }
 
-// AppointWriter reports whether the job is the one that writes the batch's text,
-// so that two turns never pay for it twice. The job stays so until it dies.
-func (h *Header) AppointWriter(ctx context.Context, db *sqlx.DB, jobID int64) (bool, error) {
-	err := db.GetContext(ctx, &jobID, `
-		UPDATE batches SET writer_job_id = $2 WHERE id = $1 AND text = '' AND coalesce(writer_job_id, $2) = $2
-		RETURNING writer_job_id`, h.ID, jobID)
-	if errors.Is(err, sql.ErrNoRows) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// StoreText stores the text that was written from the brief, unless the batch
-// has one by now, and calls the turns that will send it.
-func (h *Header) StoreText(ctx context.Context, db *sqlx.DB, text string) error {
-	return persist(ctx, func() error {
-		return h.whileLocked(ctx, db, func(tx *sqlx.Tx, current *Header) error {
-			if current.Text != "" {
-				return nil
-			}
-			current.Text = text
-			if _, err := tx.ExecContext(ctx, `UPDATE batches SET text = $2 WHERE id = $1`, h.ID, text); err != nil {
-				return err
-			}
-			return current.start(ctx, tx, current.slices())
-		})
-	})
-}
-
 func (h *Header) slices() int { return (h.Total + sliceSize - 1) / sliceSize }
 
 // Fail has the batch's pending messages made dead, for a cause that is not their
@@ -211,8 +184,8 @@ func Fail(ctx context.Context, jobTx *sql.Tx, id uuid.UUID, cause jobs.Cause) er
 		return err
 	}
 	_, err = tx.ExecContext(ctx,
-		`UPDATE batches SET fault_reason = $2, fault_detail = $3, writer_job_id = NULL WHERE id = $1`, id, cause.Reason, cause.Detail)
-	if err != nil {
+		`UPDATE batches SET fault_reason = $2, fault_detail = $3 WHERE id = $1`, id, cause.Reason, cause.Detail)
+	if h.SendAt = nil; err != nil {
 		return err
 	}
 	return h.start(ctx, tx, 1)

@@ -6,6 +6,10 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"strings"
+
+	"github.com/volley/volley/internal/copywriter"
+	"github.com/volley/volley/internal/wordlist"
 
 	"github.com/jmoiron/sqlx"
 
@@ -27,10 +31,11 @@ type Spec struct {
 	Audience string `json:"audience,omitempty" doc:"In place of the list: a saved audience's name"`
 }
 
-// Sender is a merchant with the bans in force.
+// Sender is a merchant with the bans and the word lists in force.
 type Sender struct {
 	merchant.Merchant
 	Banned func(sms.Number) bool
+	Words  wordlist.Screen
 }
 
 // Parser reads numbers from a region, or else from the merchant's.
@@ -66,14 +71,39 @@ func (s Sender) Route(ctx context.Context, db sqlx.QueryerContext, request *batc
 	if len(router.Admitted) == 0 {
 		return fault.Invalid.New(batch.ReasonNoChannel, "%s", router.Refusal())
 	}
+	for _, place := range router.Admitted {
+		if err := checkApproval(request, &channels[place]); err != nil {
+			return err
+		}
+	}
 	request.Sandbox, request.Routable = &channels[0].Sandbox, func(phone sms.Number) bool { return router.Pick(phone, channel.Any) >= 0 }
+	return nil
+}
+
+// checkApproval refuses what a carrier that sends only its own copy of a template would not send as it is shown.
+func checkApproval(request *batch.Request, info *sms.Info) error {
+	switch {
+	case !info.TemplatesOnly:
+	case request.Signature == "" && request.Approvals[info.Name].SignName == "":
+		return fault.Invalid.New("invalid_text", "the channel %s needs a sign name: give the template's approval one, or have the operator set your signature", info.Name)
+	case !info.AddsNotice && !strings.HasSuffix(request.Wrap(request.Category, 0, request.Text), request.Text):
+		return fault.Invalid.New("invalid_text", "no opt-out notice can be added on the channel %s: have the template approved with one, and store it so", info.Name)
+	}
 	return nil
 }
 
 // Resolve is [Sender.Request] without the look at the channels. For a spec that names nothing it runs no SQL.
 func (s Sender) Resolve(ctx context.Context, db sqlx.QueryerContext, spec Spec) (request batch.Request, err error) {
-	request = batch.Request{Fields: spec.Fields, MerchantID: s.ID, Banned: s.Banned}
-	request.Dressing = batch.Dressing{Signature: s.Signature, SenderName: cmp.Or(s.Signature, s.Name), Notice: s.Notice}
+	request = batch.Request{Fields: spec.Fields, MerchantID: s.ID, Dressing: batch.NewDressing(s.Name, s.Signature, s.Notice), Banned: s.Banned}
+	if len(s.Words) > 0 {
+		request.Sensitive = s.Words.Find
+	}
+	if spec.Brief != "" {
+		brief := copywriter.Request{Brief: spec.Brief, Industry: spec.Industry, Campaign: copywriter.Campaign{MaxParts: spec.MaxParts}}
+		if err := brief.Check(s.Words); err != nil {
+			return request, err
+		}
+	}
 	if request.Numbers, err = s.Parser(spec.Region); err != nil {
 		return request, err
 	}

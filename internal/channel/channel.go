@@ -186,3 +186,9 @@ func Current(ctx context.Context, db sqlx.QueryerContext) (infos []sms.Info, err
 	}
 	return infos, err
 }
+
+// OnSandbox reports whether the current channels are known to reach nobody.
+func OnSandbox(ctx context.Context, db sqlx.QueryerContext) (bool, error) {
+	channels, err := Current(ctx, db)
+	return len(channels) > 0 && channels[0].Sandbox, err
+}

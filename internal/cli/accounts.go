@@ -27,6 +27,7 @@ func merchantFlags(cmd *cobra.Command, changes *merchant.Changes) *pflag.FlagSet
 	flags.Func("sending-hours", "when marketing goes, where the recipient is: a `range` such as 09:00-21:00, or any, or default", setText(&changes.Hours))
 	flags.Func("opt-out-notice", "the `words` that end each marketing text, or none, or default", setText(&changes.Notice))
 	flags.Func("daily-quota", "the most `parts` a day (at first 1000000)", setNumber(&changes.DailyQuota))
+	flags.Func("token-budget", "the most AI `tokens` a day (at first 10000000)", setNumber(&changes.TokenBudget))
 	flags.Func("test-phones", "its own `numbers`, separated by commas, for test sends", func(value string) error {
 		changes.TestPhones = new(strings.FieldsFunc(value, func(r rune) bool { return r == ',' }))
 		return nil
@@ -79,7 +80,7 @@ func (a *app) merchantCommand() *cobra.Command {
 func (a *app) describeMerchant(m merchant.Merchant, more ...string) {
 	a.fields(append([]string{
 		"Merchant", m.ID.String(), "Name", m.Name, "Region", m.Region, "Time zone", m.Timezone,
-		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Signature", m.Signature, "Sender", m.Sender,
+		"Daily quota", strconv.FormatInt(m.DailyQuota, 10), "Token budget", strconv.FormatInt(m.TokenBudget, 10), "Signature", m.Signature, "Sender", m.Sender,
 		"Sending hours", m.Hours, "Opt-out notice", m.Notice, "Test phones", strings.Join(m.TestPhones, ", "),
 	}, more...)...)
 }

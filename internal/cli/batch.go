@@ -52,7 +52,7 @@ func (a *app) batchCommand() *cobra.Command {
 	})
 	messages.Flags().StringVar(&state, "state", "", "only those in this state, such as skipped")
 
-	return group("batch", "Follow, stop, export and resend batches", limitFlag(listCmd, &limit), show, limitFlag(messages, &limit), a.exportCommand(), a.resendCommand(),
+	return group("batch", "Follow, stop, export and resend batches", limitFlag(listCmd, &limit), show, limitFlag(messages, &limit), a.exportCommand(), a.resendCommand(), a.approveCommand(),
 		a.controlCommand("pause", "Stop sending until a resume"), a.controlCommand("resume", "Go on with a paused batch"),
 		a.controlCommand("cancel", "Stop sending for good"))
 }
@@ -81,7 +81,9 @@ func (a *app) showBatch(ctx context.Context, c client, b batch.Batch) error {
 		return a.show(b, nil)
 	}
 	waiting := ""
-	if b.Waiting != nil {
+	if awaitsApproval(b) {
+		waiting = "for your approval"
+	} else if b.Waiting != nil {
 		waiting = b.Waiting.Reason + ", until " + moment(&b.Waiting.Until)
 	}
 	original := ""
@@ -89,7 +91,7 @@ func (a *app) showBatch(ctx context.Context, c client, b batch.Batch) error {
 		original = b.ResendOf.String()
 	}
 	a.fields("Batch", b.ID.String(), "State", b.State, "Paused by", string(b.PausedBy), "Waiting", waiting, "Resend of", original,
-		"Category", string(b.Category), "Brief", b.Brief, "Text", b.Text,
+		"Category", string(b.Category), "Brief", b.Brief, "Text", b.Text, "Source", b.Source,
 		"Expires", moment(b.ExpiresAt), "Total", strconv.Itoa(b.Total), "Messages", countsOf(b))
 	if b.Counts[batch.Skipped] == 0 {
 		return nil

@@ -45,6 +45,7 @@ operator's VOLLEY_OPERATOR_KEY. "volley dev" starts all of it on this machine.`,
 		a.sendCommand(), a.batchCommand(), a.messageCommand(), a.dlqCommand(), a.merchantCommand(), a.keyCommand(),
 		a.contactCommand(), a.audienceCommand(), a.templateCommand(), a.optOutCommand(), a.usageCommand(), a.retentionCommand(), a.eraseCommand(),
 		a.channelCommand(), a.replyCommand(), a.webhookCommand(),
+		a.draftCommand(), a.generationCommand(), a.taskCommand(), a.promptCommand(), a.presetCommand(), a.wordCommand(),
 		a.scheduleCommand(), a.couponCommand(), a.ruleCommand(), a.banCommand(), a.quotaCommand(), a.devCommand(), a.demoCommand(), a.migrateCommand(), a.operatorCommand(),
 	)
 	root.SetArgs(args)
@@ -60,7 +61,7 @@ operator's VOLLEY_OPERATOR_KEY. "volley dev" starts all of it on this machine.`,
 		if a.asJSON {
 			_ = a.show(problem, nil)
 		}
-		err = fmt.Errorf("%w (%s)", err, problem.Code)
+		err = fmt.Errorf("%w (%s)", err, strings.TrimSuffix(problem.Code+": "+problem.Cause, ": "))
 	}
 	a.note("volley: %v", err)
 	return 1

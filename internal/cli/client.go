@@ -86,7 +86,7 @@ func call[T any](ctx context.Context, c client, r request) (answer T, err error)
 	return backoff.Retry(ctx, func() (answer T, err error) {
 		err = c.try(ctx, r, &answer)
 		problem, refused := errors.AsType[*httpapi.Problem](err)
-		if refused && problem.Status < http.StatusInternalServerError && problem.Code != "overloaded" {
+		if refused && (problem.Status < http.StatusInternalServerError && problem.Code != "overloaded" || problem.Code == "no_text") { // which would be paid for again
 			err = backoff.Permanent(err)
 		}
 		return answer, err

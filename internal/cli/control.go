@@ -56,3 +56,17 @@ func (a *app) resendCommand() *cobra.Command {
 	flags.BoolVar(&dryRun, "dry-run", false, dryRunUsage)
 	return cmd
 }
+
+func (a *app) approveCommand() *cobra.Command {
+	var body httpapi.Approval
+	cmd := command("approve ID", "Let the texts go that have been written for a batch", 1, 1, func(ctx context.Context, args []string) error {
+		c := a.client(merchantKey)
+		b, err := submit[batch.Batch](ctx, c, http.MethodPost, batchPath(args[0])+"/approve", body)
+		if err != nil {
+			return err
+		}
+		return a.showBatch(ctx, c, b)
+	})
+	cmd.Flags().StringVar(&body.Text, "text", "", "your own wording, in place of the one that was written")
+	return cmd
+}

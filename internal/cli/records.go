@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
@@ -29,11 +28,14 @@ func (a *app) whose(cmd *cobra.Command, merchant *string) func() client {
 	}
 }
 
+var dayFlags = map[string]string{"from": "the first day, such as 2030-01-01 (default: the first of the month)", "to": "the last day (default: today)"}
+
 func (a *app) usageCommand() *cobra.Command {
-	var from, to, timezone, merchant string
+	var merchant string
+	fields := formFields{"merchant": &merchant}
 	var caller func() client
 	cmd := command("usage", "Show billed parts, cost and outcomes by day, merchant and channel", 0, 0, func(ctx context.Context, _ []string) error {
-		u, err := get[httpapi.Usage](ctx, caller(), "/v1/usage", url.Values{"from": {from}, "to": {to}, "timezone": {timezone}, "merchant": {merchant}})
+		u, err := get[httpapi.Usage](ctx, caller(), "/v1/usage", fields.query())
 		if err != nil {
 			return err
 		}
@@ -45,9 +47,8 @@ func (a *app) usageCommand() *cobra.Command {
 			}))
 		})
 	})
-	cmd.Flags().StringVar(&from, "from", "", "the first day, such as 2030-01-01 (default: the first of the month)")
-	cmd.Flags().StringVar(&to, "to", "", "the last day (default: today)")
-	cmd.Flags().StringVar(&timezone, "timezone", "", "whose days count, such as the carrier's (default: the merchant's, or UTC)")
+	fields.addFlags(cmd, dayFlags)
+	fields.addFlags(cmd, map[string]string{"timezone": "whose days count, such as the carrier's (default: the merchant's, or UTC)"})
 	caller = a.whose(cmd, &merchant)
 	return cmd
 }

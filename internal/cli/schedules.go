@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/volley/volley/internal/batch"
+
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
@@ -35,6 +37,10 @@ func (f *planFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	flags.StringVar(&f.batch.Text, "text", "", "the message; {{name}} stands for an attribute")
 	flags.StringVar(&f.batch.Template, "template", "", "in place of --text: a stored template, as it is at each run")
 	flags.StringVar(&f.batch.Brief, "brief", "", "in place of --text: what the AI back end should write for each run")
+	flags.StringVar(&f.batch.Industry, "industry", "", industryUsage)
+	flags.StringVar(&f.batch.Write, "write", "", writeUsage)
+	flags.StringVar(&f.batch.Review, "review", "", reviewUsage)
+	flags.IntVar(&f.batch.MaxParts, "max-parts", 0, maxPartsUsage)
 	flags.Func("coupon", couponUsage, func(text string) error {
 		id, err := uuid.Parse(text)
 		f.batch.CouponID = &id
@@ -47,6 +53,9 @@ func (f *planFlags) addTo(cmd *cobra.Command) *cobra.Command {
 func (f *planFlags) over(b schedule.Batch) schedule.Plan {
 	if f.batch.Text+f.batch.Template+f.batch.Brief != "" {
 		b.Text, b.Template, b.Brief = f.batch.Text, f.batch.Template, f.batch.Brief
+	}
+	if b.Brief == "" || f.batch.Writing != (batch.Writing{}) {
+		b.Writing = f.batch.Writing
 	}
 	if f.batch.Audience != "" || f.phones != nil {
 		b.Audience = f.batch.Audience

@@ -37,6 +37,10 @@ func (a *app) sendCommand() *cobra.Command {
 		"text":       "the message; {{name}} stands for a column",
 		"template":   "in place of --text: a stored template",
 		"brief":      "in place of --text: what the AI back end should write",
+		"industry":   industryUsage,
+		"write":      writeUsage,
+		"review":     reviewUsage,
+		"max-parts":  maxPartsUsage,
 		"audience":   "in place of FILE: a saved audience",
 		"coupon":     couponUsage,
 		"category":   "verification, notification or marketing",
@@ -113,19 +117,25 @@ func (s *sending) preview(ctx context.Context, c client, file string) error {
 	})
 }
 
-// follow shows a batch when it has ended. One that pauses itself is a failure, or a script would wait for ever.
+// follow shows a batch when it has ended. One that needs its merchant is a failure, or a script would wait for ever.
 func (a *app) follow(ctx context.Context, c client, b batch.Batch) error {
 	b, err := a.await(ctx, c, b)
 	if err == nil {
 		err = a.showBatch(ctx, c, b)
 	}
-	if err == nil && b.PausedBy == batch.ByFailures {
+	if err == nil && awaitsApproval(b) {
+		return fmt.Errorf("the batch waits until you have read its texts and say: volley batch approve %s", b.ID)
+	} else if err == nil && b.PausedBy == batch.ByFailures {
 		return fmt.Errorf("the batch has paused itself, since nearly all of its messages fail; see why: volley batch messages %s --state failed", b.ID)
 	}
 	return err
 }
 
-// await follows a batch until it has ended, or paused itself.
+func awaitsApproval(b batch.Batch) bool {
+	return b.Waiting != nil && b.Waiting.Reason == batch.WaitApproval
+}
+
+// await follows a batch until it has ended, or needs its merchant.
 func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, error) {
 	// In a log, each drawing of the bar stays.
 	redraw := time.Second
@@ -143,7 +153,7 @@ func (a *app) await(ctx context.Context, c client, b batch.Batch) (batch.Batch, 
 			bar.Describe(b.State)
 		}
 		_ = bar.Set(b.Total - b.Counts[batch.Pending] - b.Counts[batch.Sending])
-		if b.FinishedAt != nil || b.PausedBy == batch.ByFailures {
+		if b.FinishedAt != nil || b.PausedBy == batch.ByFailures || awaitsApproval(b) {
 			return b, nil
 		}
 		_ = pause.For(ctx, interval) // the next call reports an interruption

@@ -16,7 +16,6 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/policy"
 	"github.com/volley/volley/jobs"
@@ -31,7 +30,6 @@ type Config struct {
 	Channels []sms.Channel
 	// Settings are what operators have set on them.
 	Settings    *live.Copy[channel.Settings]
-	Writer      *copywriter.Writer
 	RetryDelays jobs.RetryDelays
 	Logger      *slog.Logger
 }
@@ -74,7 +72,7 @@ const (
 	waitDailyQuota = "daily_quota"
 	waitChannel    = batch.ReasonChannelUnavailable
 	waitLimiter    = "limiter_unavailable"
-	waitAI         = "ai_unavailable"
+	waitWriting    = "writing"
 )
 
 // wait is an error that ends a turn which cannot go on just now.
@@ -88,13 +86,10 @@ func (w wait) Error() string { return "waiting: " + w.reason }
 
 var errTurnOver = wait{}
 
-// untilExpiry is an error that puts a paused batch's turn off until the batch has to be closed.
-type untilExpiry struct{ time.Time }
+// until is an error that puts a turn off until its batch starts, or until a paused one has to be closed.
+type until struct{ time.Time }
 
-func (untilExpiry) Error() string { return "paused" }
-
-// copyError is a failure to write a batch's text: the one error that spends a turn's retry.
-type copyError struct{ error }
+func (until) Error() string { return "not yet" }
 
 // work turns whatever ends a turn into the job's next step. Trouble with a server
 // only delays the batch, since waiting is never failing.
@@ -108,9 +103,6 @@ func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error 
 	} else if err == nil {
 		err = t.run(ctx)
 	}
-	if failure, ok := errors.AsType[copyError](err); ok {
-		return jobs.WithReason(batch.ReasonAIFailed, failure.error)
-	}
 	if w, ok := errors.AsType[wait](err); ok {
 		if err = t.showWait(ctx, w); err == nil && w.reason != "" && job.Args.Spare {
 			err = t.batch.RestSpare(ctx, d.DB) // one turn is enough to wait
@@ -120,7 +112,7 @@ func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error 
 			return jobs.Snooze(min(w.length, longestSnooze))
 		}
 	}
-	if snooze, ok := errors.AsType[untilExpiry](err); ok {
+	if snooze, ok := errors.AsType[until](err); ok {
 		return jobs.Snooze(time.Until(snooze.Time))
 	}
 	if err != nil {

@@ -157,10 +157,7 @@ func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
 	for _, m := range group {
 		parts += m.parts
 	}
-	pace := limit.Rule{ // over 1,000 seconds, since a rate may have a fraction; any number may queue
-		Name: policy.PaceCounter, Algorithm: limit.LeakyBucket, Shared: true,
-		Limit: max(int64(rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40,
-	}
+	pace := policy.Pace(policy.PaceCounter, rate)
 	for {
 		asked := time.Now()
 		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: pace, Value: l.info.Name, Cost: int64(parts)})

@@ -15,6 +15,9 @@ import (
 	"github.com/volley/volley/sms"
 )
 
+// approvalPatience is short only for the turn that has read its batch just before an approval.
+const approvalPatience = 30 * time.Second
+
 // outgoing is a pending message that is due.
 type outgoing struct {
 	index int
@@ -61,9 +64,8 @@ func (p *plan) withhold(index int, skip batch.Skip) {
 	p.withheld = append(p.withheld, batch.Change{Index: index, Status: p.slice.Statuses[index].Withheld(skip.Reason, skip.Detail)})
 }
 
-// due composes the messages that may go now.
-func (p *plan) due(ctx context.Context) ([]outgoing, error) {
-	now := time.Now()
+// open returns the messages that are due, and whose people have not opted out or been erased.
+func (p *plan) open(ctx context.Context, now time.Time) ([]int, error) {
 	indexes, phones := make([]int, 0, len(p.slice.Statuses)), make([]sms.Number, 0, len(p.slice.Statuses))
 	for index := range p.slice.Statuses {
 		if status := &p.slice.Statuses[index]; status.State == batch.Pending && !status.NotBefore.After(now) {
@@ -71,20 +73,37 @@ func (p *plan) due(ctx context.Context) ([]outgoing, error) {
 		}
 	}
 	optedOut, err := optout.Among(ctx, p.DB, p.batch, p.router.Senders(p.owner.Sender), phones)
+	return slices.DeleteFunc(indexes, func(index int) bool {
+		switch phone := p.slice.Recipients[index].Phone; {
+		case phone == 0:
+			p.withhold(index, batch.Skip{Reason: batch.ReasonErased})
+		case optedOut[phone]:
+			p.withhold(index, optout.Skip)
+		default:
+			return false
+		}
+		return true
+	}), err
+}
+
+// due composes the messages that may go now.
+func (p *plan) due(ctx context.Context) ([]outgoing, error) {
+	now := time.Now()
+	indexes, err := p.open(ctx, now)
+	if err == nil && p.batch.ForEach() {
+		indexes, err = p.collectTexts(ctx, indexes)
+	}
 	if err != nil {
 		return nil, err
 	}
 	clock, due := p.owner.Clock(now, p.batch.KeepsHours()), make([]outgoing, 0, len(indexes))
-	for i, index := range indexes {
-		phone, status := phones[i], &p.slice.Statuses[index]
-		if phone == 0 {
-			p.withhold(index, batch.Skip{Reason: batch.ReasonErased})
-			continue
-		}
-		window, text := clock.Next(phone), p.composer.Text(p.slice.Recipients[index], status.Code)
+	for _, index := range indexes {
+		recipient, status := p.slice.Recipients[index], &p.slice.Statuses[index]
+		phone, window, text := recipient.Phone, clock.Next(recipient.Phone), p.composer.Text(recipient, status.Code)
 		switch {
-		case optedOut[phone]:
-			p.withhold(index, optout.Skip)
+		case phone == 0: // erased while its text was stored
+		case !p.batch.Approved(recipient):
+			p.slice.PutOff(index, now.Add(approvalPatience), batch.WaitApproval)
 		case batch.TooLong(phone, text):
 			p.withhold(index, batch.Skip{Reason: batch.ReasonTooLong, Detail: batch.TooLongDetail})
 		case !window.Opens.After(now):

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/jobs"
 )
 
@@ -62,12 +61,14 @@ func (t *turn) run(ctx context.Context) error {
 		return nil
 	case closure != nil:
 		claim = t.batch.ClaimOpen
-	case t.batch.State == batch.Paused && t.batch.Text != "": // its writer goes on, since no other would
+	case t.batch.State == batch.Paused, t.batch.Unapproved:
 		return t.leavePaused(ctx)
 	case t.onSandbox() && !t.batch.OnSandbox(): // a real batch waits for a real worker
 		return wait{waitChannel, time.Second}
-	case t.batch.Text == "":
-		return t.writeCopy(ctx)
+	case t.batch.Unwritten():
+		return t.awaitText(ctx)
+	case t.batch.Delay() > 0:
+		return until{*t.batch.SendAt}
 	}
 
 	// What is claimed or handed over has to be recorded, even at the end of a drain.
@@ -96,16 +97,16 @@ func (t *turn) run(ctx context.Context) error {
 	}
 }
 
-// leavePaused ends the turn. A resume starts another.
+// leavePaused ends the turn. A resume or an approval starts another.
 func (t *turn) leavePaused(ctx context.Context) error {
-	ended, err := t.batch.Finish(ctx, t.DB)
+	ended, err := t.finish(ctx)
 	switch {
 	case ended || err != nil:
 		return err
 	case t.job.Args.Spare:
 		return t.batch.RestSpare(ctx, t.DB)
 	case t.batch.ExpiresAt != nil:
-		return untilExpiry{*t.batch.ExpiresAt}
+		return until{*t.batch.ExpiresAt}
 	}
 	return nil
 }
@@ -149,7 +150,7 @@ func (t *turn) idle(ctx context.Context) error {
 	case err != nil:
 		return err
 	case due == nil:
-		if ended, err := t.batch.Finish(ctx, t.DB); ended || err != nil || t.job.Args.Spare {
+		if ended, err := t.finish(ctx); ended || err != nil || t.job.Args.Spare {
 			return err
 		}
 		return wait{length: time.Second} // the main turn stays, in case the others leave
@@ -157,24 +158,6 @@ func (t *turn) idle(ctx context.Context) error {
 		return errTurnOver
 	default:
 		return wait{due.Reason, time.Duration(due.Seconds * float64(time.Second))}
-	}
-}
-
-// writeCopy has the text written once, and stored before anything is sent.
-func (t *turn) writeCopy(ctx context.Context) error {
-	if appointed, err := t.batch.AppointWriter(ctx, t.DB, t.job.Lease.ID); !appointed {
-		return err
-	}
-	text, err := t.Writer.Write(ctx, t.batch.Brief, t.batch.CheckCopy)
-	switch {
-	case err == nil:
-		return t.batch.StoreText(ctx, t.DB, text)
-	case errors.Is(err, copywriter.ErrResting):
-		return wait{waitAI, 2 * time.Second}
-	case errors.Is(err, copywriter.ErrNoBackend):
-		return copyError{jobs.GiveUp(err)}
-	default:
-		return copyError{err}
 	}
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/volley/volley/internal/copytask"
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/inbound"
 
 	"github.com/jmoiron/sqlx"
@@ -39,7 +42,7 @@ func Erase(ctx context.Context, db *sqlx.DB, scope batch.Scope, phone sms.Number
 		if err != nil {
 			return e, err
 		} else if len(ids) == 0 {
-			return e, coupon.Erase(ctx, db, scope, phone)
+			return e, errors.Join(coupon.Erase(ctx, db, scope, phone), copytask.Erase(ctx, db, scope, phone), copywriter.Erase(ctx, db, scope, phone))
 		}
 		for _, id := range ids {
 			if err := postgres.InTx(ctx, db, func(tx *sqlx.Tx) error { return eraseMessage(ctx, tx, id) }); err != nil && !fault.IsMissing(err) {

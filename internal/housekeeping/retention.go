@@ -6,6 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/copytask"
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/inbound"
 
 	"github.com/jmoiron/sqlx"
@@ -35,7 +38,7 @@ func SetRetention(ctx context.Context, db sqlx.ExecerContext, r Retention) (err 
 	return err
 }
 
-// Prune deletes the batches, runs and replies that are past the retention. It reads that again at each step.
+// Prune deletes the batches, runs, replies and generations that are past the retention. It reads that again at each step.
 func Prune(ctx context.Context, db *sqlx.DB) error {
 	for {
 		const forEver = 200 * 365 // and yet a batch that is half gone goes
@@ -46,10 +49,15 @@ func Prune(ctx context.Context, db *sqlx.DB) error {
 			days = *r.Days
 		}
 		age := time.Duration(days) * 24 * time.Hour
-		batches, batchErr := batch.Prune(ctx, db, age)
-		runs, runErr := schedule.PruneRuns(ctx, db, age)
-		replies, replyErr := inbound.PruneReplies(ctx, db, age)
-		if err := errors.Join(batchErr, runErr, replyErr); err != nil || batches == 0 && runs+replies == 0 {
+		batches, err := batch.Prune(ctx, db, age)
+		more := batches > 0
+		for _, prune := range []func(context.Context, sqlx.ExecerContext, time.Duration) (int64, error){
+			schedule.PruneRuns, inbound.PruneReplies, copywriter.Prune, copytask.Prune,
+		} {
+			count, pruneErr := prune(ctx, db, age)
+			more, err = more || count > 0, errors.Join(err, pruneErr)
+		}
+		if err != nil || !more {
 			return err
 		}
 	}

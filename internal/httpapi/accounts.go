@@ -75,11 +75,11 @@ func (s *server) getOwnQuota(ctx context.Context, _ *struct{}) (quota.Status, er
 }
 
 func (s *server) quotaOf(ctx context.Context, merchantID uuid.UUID) (quota.Status, error) {
-	channels, err := channel.Current(ctx, s.DB)
+	sandbox, err := channel.OnSandbox(ctx, s.DB)
 	if err != nil {
 		return quota.Status{}, err
 	}
-	return quota.Get(ctx, s.DB, merchantID, len(channels) > 0 && channels[0].Sandbox)
+	return quota.Get(ctx, s.DB, merchantID, sandbox)
 }
 
 func (s *server) listMerchants(ctx context.Context, paging *Paging) (Page[merchant.Merchant], error) {

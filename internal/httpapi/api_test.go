@@ -11,6 +11,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/volley/volley/internal/copytask"
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/webhook"
 
 	"github.com/volley/volley/internal/access"
@@ -148,12 +151,13 @@ func TestRacingRepeatsMakeOneBatch(t *testing.T) {
 	}
 }
 
-var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks)`)
+var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks|generation|token-usage)`)
 
 func TestWhoMayCallWhat(t *testing.T) {
 	a := newAPI(t)
 	b := decode[batch.Batch](a.call(a.shop, "POST /v1/batches", `{`+greeting+`, `+recipients(1)+`}`), 202)
 	rival := a.newMerchant("rival").Secret
+	a.call(a.operator, "PATCH /v1/rules/failed-logins", `{"limit": 1000}`)
 	// The shop has one of each thing. A rival's PUT makes its own.
 	phones := map[string]string{"get": "13800138000", "delete": "13800138000", "put": "13800138001"}
 	bodies := map[string]string{"put /v1/templates/{name}": `{"text": "x"}`, "put /v1/audiences/{name}": "{}", "put /v1/contacts/{phone}": "{}",
@@ -162,14 +166,18 @@ func TestWhoMayCallWhat(t *testing.T) {
 	code := decode[coupon.Code](a.claim(couponPath, 1), 201)
 	plan := decode[schedule.Schedule](a.call(a.shop, "POST /v1/schedules", `{"cron": "@daily", "batch": {`+greeting+`, `+recipients(1)+`}}`), 201)
 	hook := decode[webhook.Webhook](a.call(a.shop, "POST /v1/webhooks", `{"url": "https://shop.example/volley"}`), 201)
-	ids := map[string]string{"webhooks": hook.ID.String(), "messages": b.ID.String() + ".1", "coupons": code.CouponID.String(), "schedules": plan.ID.String()}
+	generation := decode[copywriter.Generation](a.generate(""), 200)
+	task := decode[copytask.Task](a.call(a.shop, "POST /v1/generation-tasks", `{"items": [{"brief": "Hi"}]}`), 202)
+	a.call(rival, "POST /v1/generation-tasks", `{"items": [{"brief": "Hi", "merchant": "shop"}]}`).wantProblem(422, "forbidden", "operator")
+	ids := map[string]string{"generations": generation.ID.String(), "generation-tasks": task.ID.String(),
+		"webhooks": hook.ID.String(), "messages": b.ID.String() + ".1", "coupons": code.CouponID.String(), "schedules": plan.ID.String()}
 	a.call(rival, "POST /v1/batches", fmt.Sprintf(`{"category": "marketing", "text": "{{coupon}}", "coupon": %q, %s}`, code.CouponID, recipients(1))).
 		wantProblem(422, "unknown_coupon", "no coupon")
 	decode[json.RawMessage](a.call(a.shop, "POST /v1/templates", `{"name": "admin", "text": "Hi"}`), 201)
 	decode[json.RawMessage](a.call(a.shop, "POST /v1/audiences", `{"name": "admin"}`), 201)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/contacts/13800138000", `{}`), 200)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/opt-outs/13800138000", ""), 200)
-	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks"} {
+	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks", "generations", "generation-tasks", "token-usage"} {
 		if rivals := a.messages(rival, "/v1/"+path); len(rivals) != 0 {
 			t.Errorf("a rival sees %d %s", len(rivals), path)
 		}

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,7 +19,7 @@ import (
 
 var batchShape = shape{
 	list: "recipients", instead: "audience",
-	fields: []string{"category", "text", "template", "brief", "audience", "coupon", "region", "send_at", "expires_at"},
+	fields: []string{"category", "text", "template", "brief", "audience", "coupon", "region", "send_at", "expires_at", "industry", "write", "review", "max_parts"},
 }
 
 // The two forms of a batch's body, for the API's description only.
@@ -77,7 +78,11 @@ func (s *server) storeBatch(
 func (u *upload) batchRequest(ctx context.Context, db sqlx.QueryerContext, sender campaign.Sender) (batch.Request, error) {
 	sendAt, sendErr := u.time("send_at")
 	expiresAt, expiryErr := u.time("expires_at")
-	if err := cmp.Or(sendErr, expiryErr); err != nil {
+	maxParts, partsErr := strconv.Atoi(cmp.Or(u.fields["max_parts"], "0"))
+	if partsErr != nil {
+		partsErr = fault.Invalid.New("invalid_request", "max_parts must be a whole number")
+	}
+	if err := cmp.Or(sendErr, expiryErr, partsErr); err != nil {
 		return batch.Request{}, err
 	}
 	var couponID *uuid.UUID
@@ -90,6 +95,7 @@ func (u *upload) batchRequest(ctx context.Context, db sqlx.QueryerContext, sende
 	request, err := sender.Request(ctx, db, campaign.Spec{Template: u.fields["template"], Audience: u.fields["audience"], Fields: batch.Fields{
 		Category: batch.Category(u.fields["category"]), Text: u.fields["text"], Brief: u.fields["brief"], Region: u.fields["region"],
 		CouponID: couponID, SendAt: sendAt, ExpiresAt: expiresAt,
+		Writing: batch.Writing{Industry: u.fields["industry"], Write: u.fields["write"], Review: u.fields["review"], MaxParts: maxParts},
 	}})
 	if request.List == nil {
 		request.List = u.reader(request.Numbers)
@@ -100,7 +106,7 @@ func (u *upload) batchRequest(ctx context.Context, db sqlx.QueryerContext, sende
 // sender returns the calling merchant. It runs no SQL.
 func (s *server) sender(ctx context.Context) (campaign.Sender, error) {
 	m, err := s.Directory.Merchant(ctx, caller(ctx).ID())
-	return campaign.Sender{Merchant: m, Banned: s.Policy.Bans().Phone}, err
+	return campaign.Sender{Merchant: m, Banned: s.Policy.Bans().Phone, Words: s.Policy.Words().For(m.ID)}, err
 }
 
 // tallying counts the banned numbers as refusals, as a preview must not.

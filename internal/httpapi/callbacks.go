@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -49,7 +50,7 @@ func (s *server) takeCallback(w http.ResponseWriter, request *http.Request, carr
 	if errors.Is(err, sms.ErrForged) {
 		return fault.Forbidden.New("forged", "%v", err)
 	} else if err != nil {
-		return fault.Malformed.New("invalid_request", "%v", err)
+		err = fault.Malformed.New("invalid_request", "%v; whatever else it held was taken", err)
 	}
-	return inbound.Inbox{DB: s.DB, Logger: s.Logger}.Receive(request.Context(), carrier.Info(), received)
+	return cmp.Or(inbound.Inbox{DB: s.DB, Logger: s.Logger}.Receive(request.Context(), carrier.Info(), received), err)
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -28,6 +29,21 @@ func (s *server) controlBatch(control batch.Control) func(context.Context, *ByID
 			return batch.Get(ctx, tx, scope(ctx), h.ID)
 		})
 	}
+}
+
+// Approval may replace a text that was written once.
+type Approval struct {
+	Text string `json:"text,omitempty" doc:"Your own wording. It can use the variables of the brief."`
+}
+
+func (s *server) approveBatch(ctx context.Context, input *update[*Approval]) (batch.Batch, error) {
+	text := cmp.Or(input.Body, &Approval{}).Text
+	if word := s.Policy.Words().For(caller(ctx).ID()).Find(text); word != "" {
+		return batch.Batch{}, batch.SensitiveWord(word).Refusal()
+	}
+	return s.controlBatch(func(h *batch.Header, ctx context.Context, tx *sqlx.Tx, _ batch.Scope) error {
+		return h.Approve(ctx, tx, text)
+	})(ctx, &input.ByID)
 }
 
 // ResendRequest says how to send again. What it leaves out is as in the original.

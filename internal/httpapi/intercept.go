@@ -99,7 +99,7 @@ func (s *server) admit(ctx context.Context, v *visit, who callers, route string)
 		return v.refusal(http.StatusForbidden, needsOperator)
 	case merchantID == nil:
 		_, err = s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Admin}, ClientIP: v.ip})
-	case route != rule.SendOne && route != rule.ClaimCoupon: // which pay their rules in one step with those of their phones
+	case route != rule.SendOne && route != rule.Generate && route != rule.ClaimCoupon: // which pay their rules in one step with those of their phones
 		_, err = s.applyRules(ctx, v, v.merchantCall(route))
 	}
 	return err

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 
+	"github.com/volley/volley/internal/batch"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 )
@@ -17,6 +19,13 @@ func readOwn[Out any](s *server, thing string, read func(context.Context, sqlx.Q
 		}
 		return read(ctx, s.DB, caller(ctx).ID(), id)
 	}
+}
+
+// readInScope is for what an operator may read too.
+func readInScope[Out any](s *server, thing string, read func(context.Context, sqlx.QueryerContext, batch.Scope, uuid.UUID) (Out, error)) func(context.Context, *ByID) (Out, error) {
+	return readOwn(s, thing, func(ctx context.Context, db sqlx.QueryerContext, _, id uuid.UUID) (Out, error) {
+		return read(ctx, db, scope(ctx), id)
+	})
 }
 
 func changeOwn[Out any](s *server, thing string, change func(context.Context, *sqlx.Tx, uuid.UUID, uuid.UUID) (Out, error)) func(context.Context, *ByID) (Out, error) {

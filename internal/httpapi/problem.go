@@ -23,6 +23,7 @@ type Problem struct {
 	Status int    `json:"status"`
 	Code   string `json:"code" doc:"A stable name for the cause"`
 	Detail string `json:"detail" doc:"The cause, and what to do about it"`
+	Cause  string `json:"cause,omitempty" doc:"What lies behind a detail that is meant for end users"`
 	Rule   string `json:"rule,omitempty" doc:"The rule that refused"`
 }
 

@@ -26,17 +26,39 @@ func (s *server) narrowed(ctx context.Context, named string) (*merchant.Merchant
 	return &m, err
 }
 
-type usageInput struct {
-	From     string `query:"from" format:"date" doc:"The first day. The default is the first of the last day's month."`
-	To       string `query:"to" format:"date" doc:"The last day. The default is today."`
-	Timezone string `query:"timezone" doc:"Whose days count, such as the carrier's. The default is the merchant's, or for all merchants UTC."`
+// Whose is the part of a request with which an operator names a merchant.
+type Whose struct {
 	Merchant string `query:"merchant" doc:"For an operator: an id or a name"`
+}
+
+// Days are a range of them.
+type Days struct {
+	From string `json:"from" query:"from" format:"date" doc:"The first day. The default is the first of the last day's month."`
+	To   string `json:"to" query:"to" format:"date" doc:"The last day. The default is today."`
+}
+
+// settle fills in the defaults, and returns when the range begins and ends in a zone.
+func (d *Days) settle(zone *time.Location) (from, until time.Time, err error) {
+	d.To = cmp.Or(d.To, time.Now().In(zone).Format(time.DateOnly))
+	d.From = cmp.Or(d.From, d.To[:len("2006-01-")]+"01")
+	// huma has checked their form.
+	from, _ = time.ParseInLocation(time.DateOnly, d.From, zone)
+	last, _ := time.ParseInLocation(time.DateOnly, d.To, zone)
+	if last.Before(from) || last.After(from.AddDate(1, 0, 0)) {
+		err = fault.Invalid.New("invalid_time", "from must be on or before to, and at most a year before it")
+	}
+	return from, last.AddDate(0, 0, 1), err
+}
+
+type usageInput struct {
+	Days
+	Whose
+	Timezone string `query:"timezone" doc:"Whose days count, such as the carrier's. The default is the merchant's, or for all merchants UTC."`
 }
 
 // Usage is what was sent in a range of days.
 type Usage struct {
-	From     string `json:"from"`
-	To       string `json:"to"`
+	Days
 	Timezone string `json:"timezone"`
 	Page[usage.Row]
 }
@@ -53,13 +75,9 @@ func (s *server) getUsage(ctx context.Context, input *usageInput) (Usage, error)
 	if err != nil {
 		return Usage{}, err
 	}
-	answer := Usage{To: cmp.Or(input.To, time.Now().In(zone).Format(time.DateOnly)), Timezone: zone.String()}
-	answer.From = cmp.Or(input.From, answer.To[:len("2006-01-")]+"01")
-	// huma has checked their form.
-	query.From, _ = time.ParseInLocation(time.DateOnly, answer.From, zone)
-	last, _ := time.ParseInLocation(time.DateOnly, answer.To, zone)
-	if query.Until = last.AddDate(0, 0, 1); last.Before(query.From) || last.After(query.From.AddDate(1, 0, 0)) {
-		return Usage{}, fault.Invalid.New("invalid_time", "from must be on or before to, and at most a year before it")
+	answer := Usage{Days: input.Days, Timezone: zone.String()}
+	if query.From, query.Until, err = answer.settle(zone); err != nil {
+		return Usage{}, err
 	}
 	rows, err := usage.Read(ctx, s.DB, query)
 	answer.Items = append([]usage.Row{}, rows...)

@@ -22,6 +22,8 @@ var (
 	tooManyCalls    = phrase{"rate_limited", "Too many requests. Please try again in %s.", "请求过于频繁，请在%s后重试。"}
 	tooManyForPhone = phrase{"rate_limited", "This number has had too many messages. Please try again in %s.", "该号码接收短信过于频繁，请在%s后重试。"}
 	quotaSpent      = phrase{"daily_quota", "Today's quota is used up. It starts again in %s.", "今日额度已用完，将在%s后恢复。"}
+	budgetSpent     = phrase{"token_budget", "The budget for AI writing does not cover this. Please try again in %s.", "AI 文案额度不足，请在%s后重试。"}
+	noText          = phrase{"no_text", "No text could be written just now. Please try again later, or write it yourself.", "暂时无法生成文案，请稍后重试或自行撰写。"}
 
 	unauthorized  = phrase{"unauthorized", "The key is missing, unknown or revoked. Send it as Authorization: Bearer KEY.", "密钥缺失、无效或已吊销。请以 Authorization: Bearer KEY 发送。"}
 	needsMerchant = phrase{"forbidden", "This call needs a merchant's key.", "此接口需要商户密钥。"}

@@ -3,6 +3,9 @@ package httpapi
 import (
 	"net/http"
 
+	"github.com/volley/volley/internal/copytask"
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/webhook"
 
 	"github.com/google/uuid"
@@ -29,12 +32,31 @@ func (s *server) routes() {
 	route(s, anyKey, post, "/v1/batches/{id}/pause", http.StatusOK, "Pause a batch", s.controlBatch((*batch.Header).Pause))
 	route(s, anyKey, post, "/v1/batches/{id}/resume", http.StatusOK, "Resume a batch", s.controlBatch((*batch.Header).Resume))
 	route(s, anyKey, post, "/v1/batches/{id}/cancel", http.StatusOK, "Cancel a batch", s.controlBatch((*batch.Header).Cancel))
+	route(s, merchants, post, "/v1/batches/{id}/approve", http.StatusOK, "Approve what has been written for a batch", s.approveBatch)
 	route(s, merchants, post, "/v1/batches/{id}/resend", http.StatusAccepted, "Send again to those who did not get it", s.resendBatch)
 	route(s, merchants, post, "/v1/batches/{id}/resend/preview", http.StatusOK, "See what sending again would do", s.previewResend)
 	route(s, merchants, post, "/v1/messages", http.StatusAccepted, "Send one message", s.createMessage)
 	route(s, merchants, get, "/v1/quota", http.StatusOK, "Get today's quota", s.getOwnQuota)
 	route(s, anyKey, get, "/v1/messages", http.StatusOK, "Find messages", s.findMessages)
 	route(s, anyKey, get, "/v1/messages/{id}", http.StatusOK, "Get a message", s.getMessage)
+
+	route(s, merchants, post, "/v1/generations", http.StatusOK, "Have a text written", s.generate)
+	route(s, anyKey, get, "/v1/generations", http.StatusOK, "List generations", s.listGenerations)
+	route(s, anyKey, get, "/v1/generations/{id}", http.StatusOK, "Get a generation", readInScope(s, "generation", copywriter.Get))
+	route(s, anyKey, post, "/v1/generation-tasks", http.StatusAccepted, "Have many briefs written", s.createTask)
+	route(s, anyKey, get, "/v1/generation-tasks", http.StatusOK, "List generation tasks", s.listTasks)
+	route(s, anyKey, get, "/v1/generation-tasks/{id}", http.StatusOK, "Get a generation task", readInScope(s, "task", copytask.Get))
+	route(s, anyKey, get, "/v1/generation-tasks/{id}/items", http.StatusOK, "List a task's briefs and texts", s.listTaskItems)
+	route(s, anyKey, get, "/v1/token-usage", http.StatusOK, "Get tokens and their cost by day, merchant and model", s.getTokenUsage)
+	route(s, operators, post, "/v1/prompts", http.StatusCreated, "Put a new prompt in force", s.setPrompt)
+	route(s, operators, get, "/v1/prompts", http.StatusOK, "List the prompt's versions", s.listPrompts)
+	route(s, operators, post, "/v1/prompts/{version}/restore", http.StatusOK, "Put an earlier prompt in force", s.restorePrompt)
+	route(s, operators, get, "/v1/presets", http.StatusOK, "List presets", s.listPresets)
+	route(s, operators, put, "/v1/presets/{industry}/{language}", http.StatusOK, "Add or replace a preset", s.setPreset)
+	route(s, operators, del, "/v1/presets/{industry}/{language}", http.StatusOK, "Delete a preset", s.deletePreset)
+	route(s, operators, post, "/v1/words", http.StatusOK, "Add sensitive words", s.addWords)
+	route(s, operators, get, "/v1/words", http.StatusOK, "List sensitive words", s.listWords)
+	route(s, operators, del, "/v1/words/{word}", http.StatusOK, "Remove a sensitive word", s.removeWord)
 
 	route(s, merchants, post, "/v1/contacts/import", http.StatusOK, "Import contacts", s.importContacts)
 	route(s, merchants, get, "/v1/contacts", http.StatusOK, "List contacts", s.listContacts)

@@ -43,7 +43,7 @@ func (s *server) runSchedule(ctx context.Context, input *runInput) (schedule.Run
 		return schedule.Run{}, err
 	}
 	return idempotency.Do(ctx, s.DB, input.request(ctx, "runs", id[:]), func(tx *sqlx.Tx) (schedule.Run, error) {
-		return schedule.RunNow(ctx, tx, caller(ctx).ID(), id)
+		return schedule.RunNow(ctx, tx, s.Policy.Words(), caller(ctx).ID(), id)
 	})
 }
 

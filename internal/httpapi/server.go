@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volley/volley/internal/copywriter"
+
 	"github.com/volley/volley/internal/webhook"
 	"github.com/volley/volley/sms"
 
@@ -32,6 +34,7 @@ type Config struct {
 	DB        *sqlx.DB
 	Policy    *policy.Policy
 	Directory *directory.Directory
+	Writer    *copywriter.Writer
 	Roster    *node.Roster
 	// Locker has the coupons' locks.
 	Locker *lock.Locker
@@ -88,6 +91,8 @@ func New(settings Config) http.Handler {
 	config.Paths["/v1/contacts/import"].Post.RequestBody = describeUpload[jsonContacts, formContacts](config.Components.Schemas)
 	config.Paths["/v1/bans/import"].Post.RequestBody = describeUpload[jsonBans, formBans](config.Components.Schemas)
 	config.Paths["/v1/opt-outs/import"].Post.RequestBody = describeUpload[jsonOptOuts, formOptOuts](config.Components.Schemas)
+	config.Paths["/v1/words"].Post.RequestBody = describeUpload[Words, formWords](config.Components.Schemas)
+	config.Paths["/v1/generation-tasks"].Post.RequestBody = describeUpload[jsonTask, FileFields](config.Components.Schemas)
 	config.Paths["/v1/schedules"].Post.MaxBodyBytes, config.Paths["/v1/schedules/{id}"].Patch.MaxBodyBytes = maxScheduleBytes, maxScheduleBytes
 	boundTimes(config.Components.Schemas)
 	describeDownload(config.Paths["/v1/batches/preview/skipped"].Post)
@@ -151,6 +156,6 @@ func route[In, Out any](s *server, who callers, method, path string, status int,
 // fails, the change stands all the same, and the next poll brings it.
 func (s *server) catchUp(ctx context.Context) {
 	if s.Policy != nil {
-		_, _ = s.Policy.Sync(ctx), s.Directory.Sync(ctx)
+		_, _, _ = s.Policy.Sync(ctx), s.Directory.Sync(ctx), s.Writer.Sync(ctx)
 	}
 }

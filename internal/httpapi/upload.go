@@ -91,6 +91,9 @@ func (u *upload) receiveJSON(body io.Reader) error {
 	for _, name := range slices.Sorted(maps.Keys(envelope.Fields)) {
 		var value string
 		notText := json.Unmarshal(envelope.Fields[name], &value)
+		if name == "max_parts" && notText != nil { // the one number
+			value, notText = string(envelope.Fields[name]), nil
+		}
 		if err := u.setField(name, value, u.shape.fields); err != nil {
 			return err
 		} else if notText != nil {

@@ -15,7 +15,8 @@ import (
 	"github.com/volley/volley/internal/fault"
 )
 
-var errReused = fault.Invalid.New("idempotency_key_reused", "this Idempotency-Key was used for a different request: send a new key")
+// ErrReused refuses another request under a key that is taken.
+var ErrReused = fault.Invalid.New("idempotency_key_reused", "this Idempotency-Key was used for a different request: send a new key")
 
 // group is requests that are dealt with together.
 type group[T any] struct {
@@ -107,7 +108,7 @@ func (g group[T]) sortOut(ctx context.Context, db sqlx.QueryerContext) (fresh []
 		asked.callers, asked.routes, asked.keys)
 	for _, e := range earlier {
 		outcome := &g.outcomes[e.Place]
-		if outcome.Err = errReused; bytes.Equal(e.Fingerprint, g.requests[e.Place].Fingerprint) {
+		if outcome.Err = ErrReused; bytes.Equal(e.Fingerprint, g.requests[e.Place].Fingerprint) {
 			outcome.Err = json.Unmarshal(e.Answer, &outcome.Answer)
 		}
 		fresh = slices.DeleteFunc(fresh, func(place int) bool { return place == e.Place })

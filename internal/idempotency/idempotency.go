@@ -27,6 +27,9 @@ type Request struct {
 	OneAtATime bool
 }
 
+// Life is how long a key lasts.
+const Life = 7 * 24 * time.Hour
+
 // ErrRacing means that the same request is under way, and that this one should come again.
 var ErrRacing = errors.New("the same request is under way")
 
@@ -126,7 +129,7 @@ func Blank(ctx context.Context, tx *sqlx.Tx, createdAt time.Time, id string, fie
 // Prune deletes the keys that have run out, in small steps.
 func Prune(ctx context.Context, db *sqlx.DB) error {
 	for {
-		if deleted, err := postgres.DeleteOld(ctx, db, "idempotency_keys", "created_at", 7*24*time.Hour); err != nil || deleted < postgres.DeleteStep {
+		if deleted, err := postgres.DeleteOld(ctx, db, "idempotency_keys", "created_at", Life); err != nil || deleted < postgres.DeleteStep {
 			return err
 		}
 	}

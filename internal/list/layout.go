@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -96,7 +97,9 @@ func layoutOf(records []sampled, phoneColumn string) layout {
 	reading, found := byHeader(records, names)
 	if !found {
 		reading = byContent(records)
-		if phoneColumn != "" {
+		if place, err := strconv.Atoi(phoneColumn); err == nil && place >= 1 && place <= reading.width {
+			reading.phone, reading.doubt = place-1, nil
+		} else if phoneColumn != "" {
 			reading.doubt = fault.Invalid.New("phone_column_unclear", "no column is named %q; %s", phoneColumn, reading.describe())
 		}
 	}
@@ -191,7 +194,7 @@ func (l layout) unclear(why string) error {
 
 func (l layout) describe() string {
 	if l.header == nil {
-		return "the file has no header"
+		return "the file has no header, so give the column's place, from 1"
 	}
 	columns := []rune(strings.Join(l.header, ", "))
 	return "the file's columns are " + string(columns[:min(len(columns), 300)])

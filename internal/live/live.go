@@ -29,10 +29,12 @@ type Topic string
 
 // The topics, as the table live_topics has them.
 const (
-	Accounts Topic = "accounts"
-	Rules    Topic = "rules"
-	Bans     Topic = "bans"
-	Channels Topic = "channels"
+	Accounts    Topic = "accounts"
+	Rules       Topic = "rules"
+	Bans        Topic = "bans"
+	Channels    Topic = "channels"
+	Words       Topic = "words"
+	Copywriting Topic = "copywriting"
 )
 
 // Bump returns the version with which tx stamps its changes. Other writers of

@@ -25,14 +25,15 @@ import (
 
 // Settings are what an operator chooses for a merchant.
 type Settings struct {
-	Name       string `json:"name" db:"name"`
-	Region     string `json:"region" db:"region" doc:"Where numbers without a country code are from"`
-	Timezone   string `json:"timezone" db:"timezone"`
-	DailyQuota int64  `json:"daily_quota" db:"daily_quota" doc:"Parts a day, in its time zone"`
-	Signature  string `json:"signature" db:"signature" doc:"Put before texts to mainland China, as 【signature】"`
-	Sender     string `json:"sender" db:"sender" doc:"In place of each channel's from"`
-	Hours      string `json:"sending_hours" db:"hours" doc:"When marketing goes, where the recipient is"`
-	Notice     string `json:"opt_out_notice" db:"notice" doc:"What ends each marketing text"`
+	Name        string `json:"name" db:"name"`
+	Region      string `json:"region" db:"region" doc:"Where numbers without a country code are from"`
+	Timezone    string `json:"timezone" db:"timezone"`
+	DailyQuota  int64  `json:"daily_quota" db:"daily_quota" doc:"Parts a day, in its time zone"`
+	TokenBudget int64  `json:"token_budget" db:"token_budget" doc:"AI tokens a day"`
+	Signature   string `json:"signature" db:"signature" doc:"Put before texts to mainland China, as 【signature】"`
+	Sender      string `json:"sender" db:"sender" doc:"In place of each channel's from"`
+	Hours       string `json:"sending_hours" db:"hours" doc:"When marketing goes, where the recipient is"`
+	Notice      string `json:"opt_out_notice" db:"notice" doc:"What ends each marketing text"`
 }
 
 // Merchant is one business.
@@ -43,19 +44,20 @@ type Merchant struct {
 	CreatedAt  time.Time      `json:"created_at" db:"created_at"`
 }
 
-const selectMerchants = `SELECT id, name, region, timezone, daily_quota, signature, sender, hours, notice, test_phones, created_at FROM merchants WHERE `
+const selectMerchants = `SELECT id, name, region, timezone, daily_quota, token_budget, signature, sender, hours, notice, test_phones, created_at FROM merchants WHERE `
 
 // Changes holds the settings to change. The rest stay, or get their defaults.
 type Changes struct {
-	Name       *string   `json:"name,omitempty" maxLength:"100"`
-	Region     *string   `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
-	Timezone   *string   `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
-	DailyQuota *int64    `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
-	Signature  *string   `json:"signature,omitempty" maxLength:"20"`
-	Sender     *string   `json:"sender,omitempty" doc:"A number or a name that the carriers have approved for it. Empty for each channel's own."`
-	Hours      *string   `json:"sending_hours,omitempty" doc:"A range such as 09:00-21:00, or any, or default"`
-	Notice     *string   `json:"opt_out_notice,omitempty" maxLength:"100" doc:"Its own words, or none, or default"`
-	TestPhones *[]string `json:"test_phones,omitempty" maxItems:"10" doc:"Its own numbers, for test sends"`
+	Name        *string   `json:"name,omitempty" maxLength:"100"`
+	Region      *string   `json:"region,omitempty" doc:"A two-letter country code. The default is CN."`
+	Timezone    *string   `json:"timezone,omitempty" doc:"An IANA name. The default is UTC."`
+	DailyQuota  *int64    `json:"daily_quota,omitempty" minimum:"0" maximum:"100000000000" doc:"Parts a day, in its time zone. The default is 1,000,000."`
+	TokenBudget *int64    `json:"token_budget,omitempty" minimum:"0" maximum:"1000000000000" doc:"AI tokens a day. The default is 10,000,000."`
+	Signature   *string   `json:"signature,omitempty" maxLength:"20"`
+	Sender      *string   `json:"sender,omitempty" doc:"A number or a name that the carriers have approved for it. Empty for each channel's own."`
+	Hours       *string   `json:"sending_hours,omitempty" doc:"A range such as 09:00-21:00, or any, or default"`
+	Notice      *string   `json:"opt_out_notice,omitempty" maxLength:"100" doc:"Its own words, or none, or default"`
+	TestPhones  *[]string `json:"test_phones,omitempty" maxItems:"10" doc:"Its own numbers, for test sends"`
 }
 
 func assign[T any](to, from *T) {
@@ -69,6 +71,7 @@ func (m *Merchant) apply(changes Changes) error {
 	assign(&m.Region, changes.Region)
 	assign(&m.Timezone, changes.Timezone)
 	assign(&m.DailyQuota, changes.DailyQuota)
+	assign(&m.TokenBudget, changes.TokenBudget)
 	assign(&m.Signature, changes.Signature)
 	assign(&m.Sender, changes.Sender)
 	assign(&m.Hours, changes.Hours)
@@ -114,7 +117,7 @@ func ParseZone(name string) (*time.Location, error) {
 
 // Create adds a merchant.
 func Create(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merchant, error) {
-	m := Merchant{ID: uuid.Must(uuid.NewV7()), TestPhones: pq.StringArray{}, Settings: Settings{Region: "CN", Timezone: "UTC", DailyQuota: 1_000_000}}
+	m := Merchant{ID: uuid.Must(uuid.NewV7()), TestPhones: pq.StringArray{}, Settings: Settings{Region: "CN", Timezone: "UTC", DailyQuota: 1_000_000, TokenBudget: 10_000_000}}
 	return m.save(ctx, tx, changes)
 }
 
@@ -137,11 +140,11 @@ func (m Merchant) save(ctx context.Context, tx *sqlx.Tx, changes Changes) (Merch
 	}
 	// The database counts the merchant's days, so it has to know the zone too.
 	err = tx.GetContext(ctx, &m.CreatedAt, `
-		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version, test_phones, sender, hours, notice)
-		SELECT $1, $2, $3, $4::text, $5, $6, $7, $8, $9, $10, $11 WHERE now() AT TIME ZONE $4::text IS NOT NULL
+		INSERT INTO merchants (id, name, region, timezone, daily_quota, signature, version, test_phones, sender, hours, notice, token_budget)
+		SELECT $1, $2, $3, $4::text, $5, $6, $7, $8, $9, $10, $11, $12 WHERE now() AT TIME ZONE $4::text IS NOT NULL
 		ON CONFLICT (id) DO UPDATE SET name = $2, region = $3, timezone = $4, daily_quota = $5, signature = $6, version = $7, test_phones = $8,
-			sender = $9, hours = $10, notice = $11
-		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version, m.TestPhones, m.Sender, m.Hours, m.Notice)
+			sender = $9, hours = $10, notice = $11, token_budget = $12
+		RETURNING created_at`, m.ID, m.Name, m.Region, m.Timezone, m.DailyQuota, m.Signature, version, m.TestPhones, m.Sender, m.Hours, m.Notice, m.TokenBudget)
 	if pq.As(err, pqerror.InvalidParameterValue) != nil {
 		return Merchant{}, fault.Invalid.New("invalid_timezone", "PostgreSQL does not know the time zone %q", m.Timezone)
 	}

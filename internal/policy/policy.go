@@ -1,4 +1,4 @@
-// Package policy puts the live rules and bans in front of calls and of messages.
+// Package policy puts the live rules, bans and word lists in front of calls and of messages.
 package policy
 
 import (
@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/volley/volley/internal/wordlist"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/redis/go-redis/v9"
@@ -18,8 +20,17 @@ import (
 	"github.com/volley/volley/limit"
 )
 
-// PaceCounter is the limiter's name for the channels' pace. No rule can have it.
-const PaceCounter = "channel.pace"
+// The limiter's names for the channels' pace, and for that of writing. No rule can have them.
+const (
+	PaceCounter     = "channel.pace"
+	CopyPaceCounter = "copy.pace"
+)
+
+// Pace returns a rate a second that all workers share. Any number may queue for it.
+func Pace(counter string, rate float64) limit.Rule {
+	// Over 1,000 seconds, since a rate may have a fraction.
+	return limit.Rule{Name: counter, Algorithm: limit.LeakyBucket, Shared: true, Limit: max(int64(rate*1000), 1), Window: 1000 * time.Second, Burst: 1 << 40}
+}
 
 // Config is all that a [Policy] works with.
 type Config struct {
@@ -39,6 +50,7 @@ type Policy struct {
 
 	rules  *live.Copy[rule.Set]
 	bans   *live.Copy[ban.Set]
+	words  *live.Copy[wordlist.Lists]
 	roster *node.Roster
 	// lengthened has the counters whose keys have to live longer from now on.
 	lengthened chan limit.Rule
@@ -53,6 +65,9 @@ func Open(ctx context.Context, config Config) (p *Policy, err error) {
 		return nil, err
 	}
 	if p.bans, err = live.Follow(ctx, config.Hub, live.Bans, ban.Load); err != nil {
+		return nil, err
+	}
+	if p.words, err = live.Follow(ctx, config.Hub, live.Words, wordlist.Load); err != nil {
 		return nil, err
 	}
 	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger})
@@ -99,7 +114,7 @@ func (p *Policy) Close() {
 // nodesSharing returns how many nodes draw on a counter.
 func (p *Policy) nodesSharing(counter string) int {
 	switch {
-	case counter == PaceCounter:
+	case counter == PaceCounter, counter == CopyPaceCounter:
 		return p.roster.Count(node.Worker)
 	case p.rules.Get().OnMessages(counter):
 		return p.roster.Count(node.Worker) + p.roster.Count(node.API)
@@ -111,7 +126,10 @@ func (p *Policy) nodesSharing(counter string) int {
 // Bans returns the bans in force.
 func (p *Policy) Bans() *ban.Set { return p.bans.Get() }
 
+// Words returns the word lists in force.
+func (p *Policy) Words() wordlist.Lists { return *p.words.Get() }
+
 // Sync makes this node's own change take hold before it is answered.
 func (p *Policy) Sync(ctx context.Context) error {
-	return errors.Join(p.rules.Sync(ctx), p.bans.Sync(ctx))
+	return errors.Join(p.rules.Sync(ctx), p.bans.Sync(ctx), p.words.Sync(ctx))
 }

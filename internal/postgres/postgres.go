@@ -15,6 +15,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/jmoiron/sqlx/reflectx"
 	"github.com/lib/pq"
@@ -136,4 +138,16 @@ func DeleteOld(ctx context.Context, db sqlx.ExecerContext, table, timeColumn str
 		return 0, err
 	}
 	return result.RowsAffected()
+}
+
+// Persist repeats a write that is safe to repeat, for as long as waiting may help.
+func Persist(ctx context.Context, write func() error) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := write()
+		if err != nil && !IsOutage(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(0))
+	return err
 }

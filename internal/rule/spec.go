@@ -38,14 +38,15 @@ const (
 	Login = "login"
 )
 
-// The routes of a single message and of a claim.
+// The routes of a single message, a generation and a claim.
 const (
 	SendOne     = "POST /v1/messages"
+	Generate    = "POST /v1/generations"
 	ClaimCoupon = "POST /v1/coupons/{id}/claims"
 )
 
 // phoneRoutes are those on which a call has one phone.
-var phoneRoutes = []string{Any, SendOne, ClaimCoupon}
+var phoneRoutes = []string{Any, SendOne, Generate, ClaimCoupon}
 
 var categories = []string{Any, "verification", "notification", "marketing"}
 

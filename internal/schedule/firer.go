@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/volley/volley/internal/live"
+	"github.com/volley/volley/internal/wordlist"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
@@ -23,6 +26,7 @@ const (
 type Firer struct {
 	DB     *sqlx.DB
 	Locker *lock.Locker
+	Words  *live.Copy[wordlist.Lists]
 	Logger *slog.Logger
 
 	mu sync.Mutex
@@ -86,7 +90,7 @@ func (f *Firer) fire(ctx context.Context, id uuid.UUID) bool {
 	}
 	var run *Run
 	err = postgres.InTx(ctx, f.DB, func(tx *sqlx.Tx) (err error) {
-		run, err = runDue(ctx, tx, id)
+		run, err = runDue(ctx, tx, *f.Words.Get(), id)
 		return err
 	})
 	switch {

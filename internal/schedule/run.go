@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/wordlist"
+
 	"github.com/volley/volley/internal/postgres"
 
 	"github.com/google/uuid"
@@ -53,14 +55,14 @@ func Runs(ctx context.Context, db sqlx.QueryerContext, merchantID, id uuid.UUID,
 }
 
 // RunNow makes a batch at once, also while the schedule is paused, and leaves its due times as they are.
-func RunNow(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID) (Run, error) {
+func RunNow(ctx context.Context, tx *sqlx.Tx, words wordlist.Lists, merchantID, id uuid.UUID) (Run, error) {
 	s, err := lockOwned(ctx, tx, merchantID, id)
 	if err != nil {
 		return Run{}, err
 	}
 	// Off the whole second, where the due times are.
 	run := Run{ScheduledFor: time.UnixMicro(s.Now.UnixMicro() | 1).UTC(), State: Ran, Manual: true}
-	if run.BatchID, err = s.makeBatch(ctx, tx, run.ScheduledFor); err != nil {
+	if run.BatchID, err = s.makeBatch(ctx, tx, words, run.ScheduledFor); err != nil {
 		return run, err
 	}
 	return s.record(ctx, tx, run)
@@ -68,7 +70,7 @@ func RunNow(ctx context.Context, tx *sqlx.Tx, merchantID, id uuid.UUID) (Run, er
 
 // runDue deals with a schedule's first due time: its run, its batch, the batch's outbox message and
 // the next due time are one transaction. It returns no run when nothing is due, or another is at it.
-func runDue(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (*Run, error) {
+func runDue(ctx context.Context, tx *sqlx.Tx, words wordlist.Lists, id uuid.UUID) (*Run, error) {
 	s, err := load(ctx, tx, `id = $1 AND NOT paused AND next_at <= now() FOR NO KEY UPDATE SKIP LOCKED`, id)
 	if fault.IsMissing(err) {
 		return nil, nil
@@ -79,7 +81,7 @@ func runDue(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (*Run, error) {
 	if s.calendar.missed(run.ScheduledFor, s.Now) {
 		err = s.recordMissed(ctx, tx)
 	} else {
-		run, err = s.run(ctx, tx)
+		run, err = s.run(ctx, tx, words)
 		s.NextAt = s.calendar.after(*s.NextAt)
 	}
 	if err == nil {
@@ -100,7 +102,7 @@ func (s *stored) recordMissed(ctx context.Context, tx *sqlx.Tx) error {
 }
 
 // run records a fault of the plan, such as an empty audience, as a failed run. Any other error is tried again.
-func (s *stored) run(ctx context.Context, tx *sqlx.Tx) (run Run, err error) {
+func (s *stored) run(ctx context.Context, tx *sqlx.Tx, words wordlist.Lists) (run Run, err error) {
 	// As after the database's clock was set back, and the schedule then resumed.
 	var done []Run
 	err = tx.SelectContext(ctx, &done, `SELECT scheduled_for, state FROM schedule_runs WHERE schedule_id = $1 AND scheduled_for = $2`, s.ID, s.NextAt)
@@ -111,7 +113,7 @@ func (s *stored) run(ctx context.Context, tx *sqlx.Tx) (run Run, err error) {
 		return run, err
 	}
 	run = Run{ScheduledFor: *s.NextAt, State: Ran}
-	run.BatchID, err = s.makeBatch(ctx, tx, run.ScheduledFor)
+	run.BatchID, err = s.makeBatch(ctx, tx, words, run.ScheduledFor)
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		run.State, run.Reason, run.Detail = Failed, f.Code, f.Message
 		_, err = tx.ExecContext(ctx, `ROLLBACK TO run`)
@@ -129,13 +131,13 @@ func (s *stored) record(ctx context.Context, tx *sqlx.Tx, run Run) (Run, error) 
 	return run, err
 }
 
-func (s *stored) makeBatch(ctx context.Context, tx *sqlx.Tx, due time.Time) (*uuid.UUID, error) {
+func (s *stored) makeBatch(ctx context.Context, tx *sqlx.Tx, words wordlist.Lists, due time.Time) (*uuid.UUID, error) {
 	owner, err := merchant.Get(ctx, tx, s.MerchantID)
 	if err != nil {
 		return nil, err
 	}
 	// The workers check the bans, just before they send.
-	sender, spec := campaign.Sender{Merchant: owner, Banned: func(sms.Number) bool { return false }}, s.plan.Batch.Spec
+	sender, spec := campaign.Sender{Merchant: owner, Words: words.For(owner.ID), Banned: func(sms.Number) bool { return false }}, s.plan.Batch.Spec
 	spec.ExpiresAt = s.calendar.expiryOf(due)
 	request, err := sender.Request(ctx, tx, spec)
 	if err != nil {

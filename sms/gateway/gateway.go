@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
@@ -76,7 +77,9 @@ func classify(answer carrierhttp.Answer) sms.Result {
 	}
 }
 
-var deliveries = map[string]sms.Delivery{"delivered": sms.Delivered, "undelivered": sms.Undelivered, "opted_out": sms.Undelivered}
+var deliveries = map[string]sms.Delivery{
+	"sent": sms.EnRoute, "delivered": sms.Delivered, "undelivered": sms.Undelivered, "failed": sms.Undelivered, "opted_out": sms.Undelivered,
+}
 
 // ReadCallback implements [sms.Callbacks].
 func (c *Channel) ReadCallback(request *http.Request, body []byte) (inbound sms.Inbound, err error) {
@@ -95,19 +98,27 @@ func (c *Channel) ReadCallback(request *http.Request, body []byte) (inbound sms.
 	if err := json.Unmarshal(body, &callback); err != nil {
 		return inbound, err
 	}
-	for _, r := range callback.Receipts {
-		inbound.Receipts = append(inbound.Receipts, sms.Receipt{
-			MessageID: r.ID, CarrierIDs: carrierhttp.IDs(r.CarrierID), Delivery: deliveries[r.Status], OptedOut: r.Status == "opted_out", Detail: carrierhttp.Word(r.Code),
-		})
+	if len(callback.Receipts)+len(callback.Replies) == 0 {
+		return inbound, errors.New("the body has neither receipts nor replies")
+	}
+	for i, r := range callback.Receipts {
+		status := strings.ToLower(r.Status)
+		if delivery, known := deliveries[status]; !known || r.ID+r.CarrierID == "" {
+			err = fmt.Errorf("receipt %d needs an id, and the status sent, delivered, undelivered or opted_out", i+1)
+		} else {
+			inbound.Receipts = append(inbound.Receipts, sms.Receipt{
+				MessageID: r.ID, CarrierIDs: carrierhttp.IDs(r.CarrierID), Delivery: delivery, OptedOut: status == "opted_out", Detail: carrierhttp.Word(r.Code),
+			})
+		}
 	}
 	for i, r := range callback.Replies {
-		from := sms.ParseFromCarrier(r.From, "")
-		if from == 0 {
-			return sms.Inbound{}, fmt.Errorf("reply %d: from is not a number in E.164", i+1)
+		if from := sms.ParseFromCarrier(r.From, ""); from == 0 {
+			err = fmt.Errorf("reply %d: from is not a number in E.164", i+1)
+		} else {
+			inbound.Replies = append(inbound.Replies, sms.Reply{CarrierID: carrierhttp.Word(r.ID), From: from, To: r.To, Text: r.Text})
 		}
-		inbound.Replies = append(inbound.Replies, sms.Reply{CarrierID: carrierhttp.Word(r.ID), From: from, To: r.To, Text: r.Text})
 	}
-	return inbound, nil
+	return inbound, err
 }
 
 // Acknowledge implements [sms.Callbacks].

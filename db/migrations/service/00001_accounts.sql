@@ -6,6 +6,7 @@ CREATE TABLE merchants (
     region      text NOT NULL,
     timezone    text NOT NULL,
     daily_quota bigint NOT NULL CHECK (daily_quota >= 0),
+    token_budget bigint NOT NULL,
     signature   text NOT NULL,
     sender      text NOT NULL,
     hours       text NOT NULL,

@@ -36,8 +36,15 @@ CREATE TABLE batches (
     -- Empty until it has been written from the brief.
     text           text NOT NULL,
     brief          text NOT NULL,
-    -- The job that is writing the text.
-    writer_job_id  bigint,
+    industry       text NOT NULL,
+    write          text NOT NULL,
+    review         text NOT NULL,
+    max_parts      integer NOT NULL,
+    -- Where a text that was written is from, and whether it waits for approval.
+    source         text NOT NULL DEFAULT '',
+    unapproved     boolean NOT NULL DEFAULT false,
+    -- How often the merchant has approved. A recipient's own text names the round that it needs.
+    approved_rounds integer NOT NULL DEFAULT 0,
     -- The order in which each recipient's values are stored.
     variables      text[] NOT NULL,
     signature      text NOT NULL,

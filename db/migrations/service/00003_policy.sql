@@ -7,7 +7,7 @@ CREATE TABLE live_topics (
     version bigint NOT NULL DEFAULT 0
 );
 
-INSERT INTO live_topics (name) VALUES ('accounts'), ('rules'), ('bans'), ('channels');
+INSERT INTO live_topics (name) VALUES ('accounts'), ('rules'), ('bans'), ('channels'), ('words'), ('copywriting');
 
 CREATE TABLE nodes (
     id      uuid PRIMARY KEY,
