@@ -19,11 +19,12 @@ import (
 
 // bench is one run of the program.
 type bench struct {
-	stack  *localstack.Stack
-	bin    string
-	runs   int
-	size   int
-	missed bool
+	stack   *localstack.Stack
+	bin     string
+	runs    int
+	size    int
+	opsPort int
+	missed  bool
 }
 
 type row struct {
@@ -60,6 +61,7 @@ func main() {
 	flag.StringVar(&b.bin, "bin", "../bin", "the folder of Volley's programs")
 	flag.IntVar(&b.runs, "runs", 5, "runs of each side, alternating")
 	flag.IntVar(&b.size, "size", 200_000, "recipients in the main job")
+	flag.IntVar(&b.opsPort, "ops-port", 0, "for pprof: the worker's port; the API and the scheduler take the next two")
 	only := flag.String("only", "", "rows to run, separated by commas (default: all)")
 	flag.Parse()
 

@@ -62,8 +62,12 @@ func (d *deployment) start(b *bench, settings []string) error {
 	}
 	d.operatorKey = strings.TrimSpace(operatorKey)
 	d.Settings = append(d.Settings, "VOLLEY_OPERATOR_KEY="+d.operatorKey)
-	for _, role := range []string{"worker", "api", "scheduler"} {
-		if d.roles[role], err = d.Start(role); err != nil {
+	for i, role := range []string{"worker", "api", "scheduler"} {
+		var own []string
+		if b.opsPort != 0 {
+			own = append(own, fmt.Sprint("VOLLEY_OPS_LISTEN=127.0.0.1:", b.opsPort+i))
+		}
+		if d.roles[role], err = d.Start(role, own...); err != nil {
 			delete(d.roles, role)
 			return err
 		}

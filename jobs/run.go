@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,11 +31,16 @@ func (w *Worker) deliver(ctx, stopping context.Context, body []byte) queue.Verdi
 		return queue.Reject
 	}
 	var claimed outbox.Claimed
-	token := uuid.New()
+	bid := outbox.Bid{Pointer: pointer, Token: uuid.New()}
 	// Holding the delivery while the database is away keeps it from spinning in the broker.
-	err = w.persist(stopping, "claim a job", func() (err error) {
-		claimed, err = outbox.Claim(ctx, w.db, pointer, token, w.config.Lease)
-		return err
+	err = w.persist(stopping, "claim a job", func() error {
+		select {
+		case result := <-w.together.claims.Join(struct{}{}, bid):
+			claimed = result.Claimed
+			return result.err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	})
 	if errors.Is(err, outbox.ErrNotHeld) {
 		return queue.Ack
@@ -87,7 +93,7 @@ func (w *Worker) work(ctx, stopping context.Context, t task) (err error) {
 
 func (w *Worker) settle(ctx context.Context, claimed outbox.Claimed, t task, outcome error) error {
 	if outcome == nil {
-		return outbox.Complete(ctx, w.db, claimed.Lease)
+		return <-w.together.completions.Join(struct{}{}, claimed.Lease)
 	}
 	if snooze, ok := errors.AsType[snoozeError](outcome); ok {
 		return outbox.Postpone(ctx, w.db, claimed.Lease, snooze.delay, claimed.Failures)
@@ -108,8 +114,8 @@ func (w *Worker) bury(ctx context.Context, claimed outbox.Claimed, t task, cause
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := outbox.Complete(ctx, tx, claimed.Lease); err != nil {
-		return err
+	if held, err := outbox.Complete(ctx, tx, claimed.Lease); len(held) == 0 {
+		return cmp.Or(err, outbox.ErrNotHeld)
 	}
 	if t.bury != nil {
 		err = t.bury(ctx, tx, cause)

@@ -53,11 +53,12 @@ type task struct {
 
 // Worker runs jobs. Any number of workers may share a database and a broker.
 type Worker struct {
-	db     *sql.DB
-	broker *queue.Broker
-	config Config
-	kinds  map[string]func(outbox.Claimed) (task, error)
-	leases *leases
+	db       *sql.DB
+	broker   *queue.Broker
+	config   Config
+	kinds    map[string]func(outbox.Claimed) (task, error)
+	leases   *leases
+	together *together
 }
 
 // NewWorker returns a worker without handlers.
@@ -73,8 +74,9 @@ func NewWorker(db *sql.DB, broker *queue.Broker, config Config) *Worker {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	return &Worker{
 		db: db, broker: broker, config: config,
-		kinds:  map[string]func(outbox.Claimed) (task, error){},
-		leases: newLeases(db, config.Lease, config.Logger),
+		kinds:    map[string]func(outbox.Claimed) (task, error){},
+		leases:   newLeases(db, config.Lease, config.Logger),
+		together: newTogether(db, config.Lease),
 	}
 }
 

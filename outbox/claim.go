@@ -1,11 +1,13 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -49,25 +51,49 @@ type Claimed struct {
 // ErrNotHeld means that the message is complete, or another's.
 var ErrNotHeld = errors.New("the outbox message is not held")
 
-// Claim takes the message for the time of one lease. It returns [ErrNotHeld]
-// for a repeated or outdated delivery. With the same token it is safe to repeat.
-func Claim(ctx context.Context, db DB, pointer Pointer, token uuid.UUID, lease time.Duration) (Claimed, error) {
-	claimed := Claimed{Lease: Lease{ID: pointer.ID, Token: token}}
-	err := db.QueryRowContext(ctx, `
-		UPDATE volley_outbox SET state = 'running', claim = $3, due_at = now() + make_interval(secs => $4)
-		WHERE id = $1 AND ticket = $2 AND (claim IS NULL OR claim = $3)
-		RETURNING queue, kind, payload, share, failures, crashes`,
-		pointer.ID, pointer.Ticket, token, lease.Seconds(),
-	).Scan(&claimed.Queue, &claimed.Kind, (*[]byte)(&claimed.Payload), &claimed.Share, &claimed.Failures, &claimed.Crashes)
-	return claimed, heldError(err)
+// Bid asks for a message, under a token that the consumer makes up.
+type Bid struct {
+	Pointer
+	Token uuid.UUID
 }
 
-// Complete removes the message, and lets the next of its share go.
-func Complete(ctx context.Context, db DB, lease Lease) error {
-	return heldError(db.QueryRowContext(ctx, `
-		DELETE FROM volley_outbox WHERE id = $1 AND claim = $2
-		RETURNING CASE WHEN share <> '' THEN `+notify+`::text END`,
-		lease.ID, lease.Token).Scan(new(sql.NullString)))
+// inOrder locks the rows $1 by their ids, so that two statements on many cannot deadlock.
+const inOrder = `id = ANY(ARRAY(SELECT id FROM volley_outbox WHERE id = ANY($1) ORDER BY id FOR UPDATE))`
+
+// Claim takes messages for the time of one lease, and returns them by their tokens. It leaves
+// out a repeated or outdated delivery. With the same token it is safe to repeat.
+func Claim(ctx context.Context, db DB, lease time.Duration, bids ...Bid) (map[uuid.UUID]Claimed, error) {
+	bids = slices.SortedFunc(slices.Values(bids), func(a, b Bid) int { return cmp.Compare(a.ID, b.ID) }) // as inOrder does
+	ids, tickets, tokens := make(pq.Int64Array, len(bids)), make(pq.StringArray, len(bids)), make(pq.StringArray, len(bids))
+	for i, bid := range bids {
+		ids[i], tickets[i], tokens[i] = bid.ID, bid.Ticket.String(), bid.Token.String()
+	}
+	rows, err := db.QueryContext(ctx, `
+		UPDATE volley_outbox SET state = 'running', claim = token, due_at = now() + make_interval(secs => $4)
+		FROM (SELECT * FROM unnest($1::bigint[], $2::uuid[], $3::uuid[]) AS bids (bid_id, bid_ticket, token), LATERAL (
+			SELECT FROM volley_outbox WHERE id = bid_id FOR UPDATE) locked) bids
+		WHERE id = bid_id AND ticket = bid_ticket AND (claim IS NULL OR claim = token)
+		RETURNING id, claim, queue, kind, payload, share, failures, crashes`, ids, tickets, tokens, lease.Seconds())
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	claimed := make(map[uuid.UUID]Claimed, len(bids))
+	for rows.Next() {
+		var c Claimed
+		if err := rows.Scan(&c.ID, &c.Token, &c.Queue, &c.Kind, (*[]byte)(&c.Payload), &c.Share, &c.Failures, &c.Crashes); err != nil {
+			return nil, err
+		}
+		claimed[c.Token] = c
+	}
+	return claimed, rows.Err()
+}
+
+// Complete removes messages, and lets the next of their shares go. It returns the tokens of those that were held.
+func Complete(ctx context.Context, db DB, leases ...Lease) (map[uuid.UUID]bool, error) {
+	return heldTokens(ctx, db, `
+		WITH done AS (DELETE FROM volley_outbox WHERE `+inOrder+` AND claim = ANY($2) RETURNING claim, share)
+		SELECT claim FROM done, (SELECT count(`+notify+`) FROM (SELECT FROM done WHERE share <> '' LIMIT 1) shared) notified (times) WHERE times >= 0`, leases)
 }
 
 // backToWaiting is the change that makes a row go round again.
@@ -95,7 +121,7 @@ func Crashed(ctx context.Context, db DB, pointer Pointer, crashes int) error {
 func Renew(ctx context.Context, db DB, leases []Lease, lease time.Duration) (map[uuid.UUID]bool, error) {
 	return heldTokens(ctx, db, `
 		UPDATE volley_outbox SET due_at = now() + make_interval(secs => $3)
-		WHERE id = ANY($1) AND claim = ANY($2) RETURNING claim`, leases, lease.Seconds())
+		WHERE `+inOrder+` AND claim = ANY($2) RETURNING claim`, leases, lease.Seconds())
 }
 
 // Held returns the tokens of the leases that are still held.

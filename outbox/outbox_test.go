@@ -69,7 +69,7 @@ func (f *fixture) deliveries() <-chan outbox.Pointer {
 
 func (f *fixture) claim(pointer outbox.Pointer, lease time.Duration) outbox.Claimed {
 	f.Helper()
-	claimed, err := outbox.Claim(f.Context(), f.db, pointer, uuid.New(), lease)
+	claimed, err := f.bid(pointer, uuid.New(), lease)
 	testenv.Check(f, err)
 	return claimed
 }
@@ -102,14 +102,14 @@ func TestADeliveryIsClaimedOnce(t *testing.T) {
 	f.add(f.db, 1, "")
 	pointer := testenv.Receive(t, f.deliveries())
 	first := f.claim(pointer, time.Hour)
-	if _, err := outbox.Claim(t.Context(), f.db, pointer, first.Token, time.Hour); err != nil {
+	if _, err := f.bid(pointer, first.Token, time.Hour); err != nil {
 		t.Errorf("repeating a claim: %v", err)
 	}
-	_, err := outbox.Claim(t.Context(), f.db, pointer, uuid.New(), time.Hour)
+	_, err := f.bid(pointer, uuid.New(), time.Hour)
 	f.wantNotHeld("a second consumer", err)
 
 	testenv.Check(t, outbox.Postpone(t.Context(), f.db, first.Lease, time.Hour, 1))
-	_, err = outbox.Claim(t.Context(), f.db, pointer, uuid.New(), time.Hour)
+	_, err = f.bid(pointer, uuid.New(), time.Hour)
 	f.wantNotHeld("the old delivery of a postponed message", err)
 }
 
@@ -142,8 +142,8 @@ func TestSweepTakesBackOnlyLapsedLeases(t *testing.T) {
 	if again := f.claim(testenv.Receive(t, pointers), time.Hour); again.ID != dead.ID || again.Crashes != 1 {
 		t.Errorf("took back %+v", again)
 	}
-	f.wantNotHeld("the consumer that was given up", outbox.Complete(t.Context(), f.db, dead.Lease))
-	testenv.Check(t, outbox.Complete(t.Context(), f.db, alive.Lease))
+	f.wantNotHeld("the consumer that was given up", f.complete(dead.Lease))
+	testenv.Check(t, f.complete(alive.Lease))
 }
 
 func TestSweepTellsLostMessagesFromALongQueue(t *testing.T) {
@@ -198,4 +198,20 @@ func TestBusySharesDivideTheCapacity(t *testing.T) {
 	f.awaitPublished(4)
 	f.add(f.db, 1, "e")
 	f.awaitPublished(5)
+}
+
+func (f *fixture) bid(pointer outbox.Pointer, token uuid.UUID, lease time.Duration) (outbox.Claimed, error) {
+	claimed, err := outbox.Claim(f.Context(), f.db, lease, outbox.Bid{Pointer: pointer, Token: token})
+	if err == nil && len(claimed) == 0 {
+		err = outbox.ErrNotHeld
+	}
+	return claimed[token], err
+}
+
+func (f *fixture) complete(lease outbox.Lease) error {
+	held, err := outbox.Complete(f.Context(), f.db, lease)
+	if err == nil && !held[lease.Token] {
+		err = outbox.ErrNotHeld
+	}
+	return err
 }

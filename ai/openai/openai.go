@@ -55,12 +55,14 @@ func Open(address *url.URL) (*Backend, error) {
 }
 
 func (b *Backend) requestFor(prompt ai.Prompt) chat.ChatCompletionRequest {
-	request := chat.ChatCompletionRequest{Model: b.Info().Model, MaxTokens: int(b.MaxTokens), Messages: []chat.ChatCompletionMessage{
+	request := chat.ChatCompletionRequest{Model: b.Info().Model, Messages: []chat.ChatCompletionMessage{
 		{Role: chat.ChatMessageRoleSystem, Content: prompt.Instructions},
 		{Role: chat.ChatMessageRoleUser, Content: prompt.Brief},
 	}}
 	if b.dialect.completionTokens {
-		request.MaxCompletionTokens, request.MaxTokens = request.MaxTokens, 0
+		request.MaxCompletionTokens = int(b.MaxTokens)
+	} else {
+		request.MaxTokens = int(b.MaxTokens) //nolint:staticcheck // only OpenAI has given it up
 	}
 	if prompt.Complaint != "" {
 		request.Messages = append(request.Messages,

@@ -38,6 +38,11 @@ type wrapping struct {
 // ownNotice matches the ways in which merchants write a notice themselves.
 var ownNotice = regexp.MustCompile(`(?i)\b(reply|text|txt|send)\W+stop\b|\bstop\W+(to|2)\W*(opt|end|unsub|cancel|quit|stop)|拒收请?回|退订请?回|回复?\s*[a-z]{1,2}\s*退订`)
 
+func hasOwnNotice(text string) bool {
+	likely := strings.Contains(strings.ToLower(text), "stop") || strings.Contains(text, "回") // the expression is slow
+	return likely && ownNotice.MatchString(text)
+}
+
 func (h *Header) wrappings(t template) (inChina, elsewhere wrapping) {
 	if h.Signature != "" {
 		inChina.before = "【" + h.Signature + "】"
@@ -50,7 +55,7 @@ func (h *Header) wrappings(t template) (inChina, elsewhere wrapping) {
 		elsewhere.before, elsewhere.name = h.SenderName+": ", []byte(h.SenderName)
 	}
 	switch {
-	case h.Notice == "none", slices.ContainsFunc(t.literals, ownNotice.MatchString):
+	case h.Notice == "none", slices.ContainsFunc(t.literals, hasOwnNotice):
 	case h.Notice == "default", h.Notice == "":
 		inChina.after, elsewhere.after = "拒收请回复R", " Reply STOP to opt out"
 	default:

@@ -27,7 +27,7 @@ type Writing struct {
 	MaxParts int    `json:"max_parts,omitempty" db:"max_parts" minimum:"1" maximum:"10" doc:"With a brief: the most parts that a text may take. The default is 3."`
 }
 
-func (w Writing) check(brief string) error {
+func (w Writing) checkWriting(brief string) error {
 	switch {
 	case brief == "" && w != Writing{}:
 		return fault.Invalid.New("invalid_request", "industry, write, review and max_parts go with a brief")

@@ -98,7 +98,7 @@ func (r Request) header() (*Header, error) {
 	if !h.Category.Valid() {
 		return nil, fault.Invalid.New("invalid_category", "category must be verification, notification or marketing")
 	}
-	if err := r.Writing.check(r.Brief); err != nil {
+	if err := r.checkWriting(r.Brief); err != nil {
 		return nil, err
 	}
 	start := cmp.Or(r.Now, time.Now()).Add(h.Delay())

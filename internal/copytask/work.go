@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/volley/volley/internal/idempotency"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
@@ -26,7 +28,7 @@ const (
 	// Queue is the briefs' own, so that a slow back end holds up no SMS.
 	Queue = "copy"
 	// AtOnce is how many a worker runs at once. One merchant gets up to half.
-	AtOnce = 1024
+	AtOnce = 2048
 	// longestStay is how long a job waits in a worker. There it takes only its merchant's
 	// share; snoozed, it would let the next of 10,000 come and find the same.
 	longestStay = 5 * time.Minute
@@ -110,7 +112,7 @@ func (w worker) write(ctx context.Context, job *jobs.Job[Job]) error {
 			return err
 		}
 	}
-	options := copywriter.Options{Keep: item.keep}
+	options := copywriter.Options{Keep: item.keep()}
 	if item.Position != WholeBatch {
 		options.Pace = func(ctx context.Context) (bool, error) { return w.awaitPace(ctx, job.Stopping) }
 	}
@@ -146,10 +148,10 @@ func (j Job) set(ctx context.Context, db sqlx.ExecerContext, state, reason, deta
 }
 
 // keep leaves the first text, should two workers have written one.
-func (j Job) keep(ctx context.Context, tx *sqlx.Tx, g copywriter.Generation) error {
-	_, err := tx.ExecContext(ctx, `UPDATE generation_items SET state = 'done', reason = '', detail = $3, generation_id = $4, text = $5, source = $6 WHERE `+unwritten,
-		j.TaskID, j.Position, g.Detail, g.ID, g.Text, g.Source)
-	return err
+func (j Job) keep() idempotency.Write {
+	return idempotency.Write{Args: []any{j.TaskID, j.Position}, SQL: `
+		UPDATE generation_items SET state = 'done', reason = '', detail = coalesce($2::jsonb->>'detail', ''), generation_id = $1, text = $2->>'text', source = $2->>'source'
+		WHERE task_id = $5 AND position = $6 AND state IN ('pending', 'dead')`}
 }
 
 // bury gives only a task's item a dead letter: a batch's messages get their own.

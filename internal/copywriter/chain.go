@@ -26,7 +26,6 @@ type job struct {
 	shelf       *library
 	bannedWords []string
 	prompt      ai.Prompt
-	preset      func() (Variant, bool)
 	resetsAt    time.Time
 
 	// mu guards the rest, which the variants share.
@@ -44,13 +43,15 @@ func (e ownError) Unwrap() error { return e.error }
 func (w *Writer) newJob(in *inspector, ownWords *wordlist.Matcher, options Options) *job {
 	const shownWords = 100 // the list for all may be far too long for a prompt
 	j := &job{Writer: w, inspector: in, options: options, shelf: w.library.Get(), bannedWords: slices.Concat(in.Campaign.BannedWords, ownWords.Words(shownWords))}
-	j.preset = sync.OnceValues(func() (Variant, bool) { return j.shelf.presetFor(in) })
 	// As JSON, the merchant's words cannot pass for the operator's.
 	industry, _ := json.Marshal(cmp.Or(in.Industry, generalIndustry))
 	words, _ := json.Marshal(append([]string{}, j.bannedWords...))
 	j.prompt = ai.Prompt{
 		Instructions: j.shelf.fill(map[string]string{"industry": string(industry), "banned_words": string(words), "length": in.room()}),
 		Industry:     in.Industry, BannedWords: j.bannedWords, Brief: in.Brief, User: in.MerchantID.String(), Tools: j.tools(), Reserve: j.reserve,
+	}
+	if len(w.Backends) > 0 {
+		j.unspent = int64(max(in.Variants, 1) * (len(j.prompt.Instructions) + len(in.Brief) + usualRequest))
 	}
 	j.generation = Generation{ID: uuid.Must(uuid.NewV7()), MerchantID: in.MerchantID, Brief: in.Brief, Industry: in.Industry}
 	if j.generation.Outcome = (Outcome{PromptVersion: j.shelf.prompt.Version, Variants: []Variant{}, Steps: []Step{}}); in.Phone != 0 {
@@ -189,7 +190,7 @@ func (j *job) fallBack() error {
 		last := g.Steps[len(g.Steps)-1]
 		why = "no AI back end answered (" + last.Result + ": " + last.Detail + ")"
 	}
-	if v, found := j.preset(); found {
+	if v, found := j.shelf.presetFor(j.inspector); found {
 		j.Logger.Warn("a preset stands in for an AI's text", "lane", j.Lane.Name, "why", why)
 		g.Variants, g.Detail = []Variant{v}, why+", so this is the operator's preset"
 		j.note(Step{Backend: string(FromTemplate), Model: string(FromTemplate), Result: Written})

@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/volley/volley/internal/gather"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"github.com/sony/gobreaker/v2"
@@ -35,12 +37,14 @@ type Lane struct {
 	Name string
 	// call bounds a back end that sets no timeout, and whole a generation.
 	call, whole time.Duration
+	// spacing is the least time between two of a merchant's reservations.
+	spacing time.Duration
 }
 
 // Single is for a caller who waits, and Bulk for the queue.
 var (
-	Single = Lane{"single", 15 * time.Second, 90 * time.Second}
-	Bulk   = Lane{"bulk", time.Minute, 8 * time.Minute}
+	Single = Lane{"single", 15 * time.Second, 90 * time.Second, 0}
+	Bulk   = Lane{"bulk", time.Minute, 8 * time.Minute, 40 * time.Millisecond}
 )
 
 // Config is all that a [Writer] works with.
@@ -60,6 +64,8 @@ type Config struct {
 // Writer is safe for concurrent use.
 type Writer struct {
 	Config
+	// openings reserve for a merchant's generations that come together in one statement.
+	openings     gather.Groups[uuid.UUID, *job, error]
 	library      *live.Copy[library]
 	breakers     []*gobreaker.CircuitBreaker[ai.Answer]
 	toolBreakers map[string]*gobreaker.CircuitBreaker[[]byte]
@@ -68,6 +74,7 @@ type Writer struct {
 // Open loads the prompt and the presets, and follows them until the hub is closed.
 func Open(ctx context.Context, config Config) (w *Writer, err error) {
 	w = &Writer{Config: config, toolBreakers: map[string]*gobreaker.CircuitBreaker[[]byte]{}}
+	w.openings.Most, w.openings.Spacing, w.openings.Serve = 200, config.Lane.spacing, w.open
 	for _, backend := range config.Backends {
 		w.breakers = append(w.breakers, gobreaker.NewCircuitBreaker[ai.Answer](w.breakerSettings(backend.Info().Name)))
 	}
@@ -127,8 +134,9 @@ type Options struct {
 	Refusal error
 	// Pace, if set, is called before any back end is. It reports whether it had to wait.
 	Pace func(context.Context) (waited bool, err error)
-	// Keep, if set, stores a text in the transaction that records it.
-	Keep func(context.Context, *sqlx.Tx, Generation) error
+	// Keep, if set, stores a text in the statement that records it. That has the generation's
+	// id as $1 and its outcome as $2, and Keep numbers its own arguments from $5.
+	Keep idempotency.Write
 }
 
 // Write runs the chain. Its error is a [Wait], a [Failure], the caller's fault, or the database's.
@@ -181,16 +189,12 @@ func (w *Writer) begin(ctx context.Context, c *Commission, options Options) (*jo
 		return nil, err
 	}
 	j := w.newJob(newInspector(c, owner, lists.For(c.MerchantID)), lists[c.MerchantID], options)
-	if _, hasPreset := j.preset(); !hasPreset && w.resting() {
-		return nil, Wait{WaitBreakers, time.Now().Add(2 * time.Second)}
+	if w.resting() {
+		if _, found := j.shelf.presetFor(j.inspector); !found {
+			return nil, Wait{WaitBreakers, time.Now().Add(2 * time.Second)}
+		}
 	}
-	today, err := w.smsQuota(ctx, c.MerchantID)
-	if j.resetsAt = today.ResetsAt; err != nil {
-		return nil, err
-	} else if today.BulkRemaining == 0 {
-		return nil, Wait{WaitQuota, today.ResetsAt}
-	}
-	return j, j.open(ctx)
+	return j, <-w.openings.Join(c.MerchantID, j)
 }
 
 // resting reports whether there are back ends, and every one's breaker is open.

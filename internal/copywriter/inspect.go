@@ -34,13 +34,13 @@ func newInspector(c *Commission, owner merchant.Merchant, words wordlist.Screen)
 		Commission: c, words: words.With(wordlist.Compile(c.Campaign.BannedWords)), dressing: batch.NewDressing(owner.Name, owner.Signature, owner.Notice),
 		variables: variablesOf(c.Brief), to: c.Phone,
 	}
-	given := c.Brief
+	given := []string{c.Brief}
 	for _, moment := range []*time.Time{c.Campaign.StartsAt, c.Campaign.EndsAt} {
 		if moment != nil {
-			given += moment.In(owner.Zone()).Format(" 2006-01-02 15:04 3")
+			given = append(given, moment.In(owner.Zone()).Format("2006-01-02 15:04 3"))
 		}
 	}
-	if in.given = factsOf(given); in.to == 0 && cmp.Or(c.Region, owner.Region) == "CN" {
+	if in.given = factsOf(strings.Join(given, "\n")); in.to == 0 && cmp.Or(c.Region, owner.Region) == "CN" {
 		in.to = 8613800138000
 	}
 	return in

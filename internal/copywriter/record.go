@@ -156,7 +156,10 @@ type Cost struct {
 }
 
 // Costs returns those of the days from one to another.
-func Costs(ctx context.Context, db sqlx.QueryerContext, scope batch.Scope, from, to string) (costs []Cost, err error) {
+func Costs(ctx context.Context, db *sqlx.DB, scope batch.Scope, from, to string) (costs []Cost, err error) {
+	if err := settle(ctx, db, scope); err != nil {
+		return nil, err
+	}
 	err = sqlx.SelectContext(ctx, db, &costs, `
 		SELECT day::text, merchant_id, name AS merchant, model, calls, failures, prompt_tokens, completion_tokens, total_tokens, round(cost, 9)::float8 AS cost
 		FROM token_costs JOIN merchants ON id = merchant_id WHERE ($1 OR merchant_id = $2) AND day BETWEEN $3::date AND $4::date ORDER BY 1, 3, 4`,

@@ -61,7 +61,9 @@ func newClaimGatherer(config Config) *claimGatherer {
 	serve := func(ctx context.Context, kind claimKind, phones []sms.Number, requests []idempotency.Request) []idempotency.Outcome[coupon.Code] {
 		return coupon.Claim(ctx, config.DB, kind.merchantID, kind.couponID, phones, requests)
 	}
-	return &claimGatherer{most: mostClaims, enter: enter, serve: serve}
+	g := newGatherer(mostClaims, serve)
+	g.Enter = enter
+	return g
 }
 
 // ClaimRequest is one person's claim.
@@ -97,7 +99,7 @@ func (s *server) claimCoupon(ctx context.Context, input *claimInput) (code coupo
 		return code, refusal
 	} else if refusal != nil { // a repeat gets its code even when a limit is full
 		if code, err = idempotency.Do(ctx, s.DB, once, func(*sqlx.Tx) (coupon.Code, error) { return code, refusal }); err == nil {
-			v.dropHeader("Retry-After")
+			v.dropRetryAfter()
 		}
 		return code, err
 	}

@@ -36,7 +36,7 @@ func (s *server) generate(ctx context.Context, input *creation[GenerationRequest
 	// A caller who leaves does not stop it: the vendor would bill all the same, and a repeat gets the text.
 	g, err = s.Writer.Write(context.WithoutCancel(ctx), copywriter.Commission{Request: input.Body.Request, MerchantID: call.MerchantID, Phone: call.Phone}, options)
 	if err == nil {
-		v.dropHeader("Retry-After")
+		v.dropRetryAfter()
 	}
 	return g, v.generationProblem(err)
 }

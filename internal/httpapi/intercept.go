@@ -143,7 +143,7 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 	}
 	verdict.SetHeaders(v.call.SetHeader)
 	if verdict.TooCostly && verdict.Rule.Limit > 0 && call.Parts > 1 {
-		v.dropHeader("Retry-After")
+		v.dropRetryAfter()
 		return verdict.Decision, fault.Invalid.New("too_costly", "the message has %d parts, more than the rule %s ever allows at once", call.Parts, verdict.Rule.Name)
 	} else if !verdict.Allowed {
 		why := tooManyCalls
@@ -157,7 +157,7 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 	return verdict.Decision, cmp.Or(pause.For(ctx, verdict.Delay), ctx.Err())
 }
 
-func (v *visit) dropHeader(name string) {
+func (v *visit) dropRetryAfter() {
 	_, response := humago.Unwrap(v.call)
-	response.Header().Del(name)
+	response.Header().Del("Retry-After")
 }

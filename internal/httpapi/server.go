@@ -79,7 +79,7 @@ func New(settings Config) http.Handler {
 	s := &server{
 		Config: settings, api: humago.New(mux, config), deadLetters: deadletter.Queue{DB: settings.DB},
 		nodeBucket: rate.NewLimiter(rate.Limit(settings.NodeRate), settings.NodeRate), limitable: slices.Clone(groupRoutes),
-		singles:   &singleGatherer{most: batch.MaxSingles, serve: settings.storeSingles},
+		singles:   newGatherer(batch.MaxSingles, settings.storeSingles),
 		claims:    newClaimGatherer(settings),
 		longLists: make(chan struct{}, concurrentLongLists),
 	}

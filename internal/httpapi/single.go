@@ -97,7 +97,7 @@ func (s *server) createMessage(ctx context.Context, input *creation[MessageReque
 	if errors.Is(outcome.Err, batch.ErrOverQuota) {
 		return batch.Message{}, s.quotaRefusal(ctx, v, single)
 	} else if outcome.Err == nil {
-		v.dropHeader("Retry-After")
+		v.dropRetryAfter()
 	}
 	return outcome.Answer, outcome.Err
 }

@@ -20,6 +20,7 @@ type state struct {
 	letters uint64
 	// fallback is the longest proper suffix that is a state too, and ending the longest suffix that is a word.
 	fallback, ending int32
+	length           int32
 }
 
 func bitOf(letter rune) uint64 { return 1 << (letter & 63) }
@@ -37,7 +38,7 @@ func build(words [][]rune) (*automaton, []int32) {
 			}
 			e := edge{ends[i], word[depth]}
 			if a.edges[e] == 0 {
-				var s state
+				s := state{length: int32(depth + 1)}
 				if e.from != 0 {
 					s.fallback = a.step(a.states[e.from].fallback, e.letter)
 				}
@@ -70,11 +71,18 @@ func (a *automaton) step(from int32, letter rune) int32 {
 	}
 }
 
-// matches yields the state of each word in a text, and the place after its last letter.
-func (a *automaton) matches(text []rune) iter.Seq2[int32, int] {
+// matches yields the state of each word in a text, and the place after its last letter. It spends
+// no look-up on a match that would start where no word can.
+func (a *automaton) matches(text []rune, mayStart func(place int) bool) iter.Seq2[int32, int] {
 	return func(yield func(int32, int) bool) {
 		var at int32
 		for i, letter := range text {
+			for at != 0 && !mayStart(i-int(a.states[at].length)) {
+				at = a.states[at].fallback
+			}
+			if at == 0 && !mayStart(i) {
+				continue
+			}
 			at = a.step(at, letter)
 			for word := a.states[at].ending; word != 0; word = a.states[a.states[word].fallback].ending {
 				if !yield(word, i+1) {

@@ -27,6 +27,9 @@ type folded struct {
 
 // hasSpaces reports whether a letter's script parts its words.
 func hasSpaces(r rune) bool {
+	if r >= 0x4E00 && r <= 0x9FFF { // most of Han, without a search
+		return false
+	}
 	return r < 0x0E00 || !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
 }
 
@@ -92,7 +95,7 @@ func (m *Matcher) Words(limit int) []string {
 }
 
 func (m *Matcher) find(text folded) string {
-	for state, end := range m.automaton.matches(text.letters) {
+	for state, end := range m.automaton.matches(text.letters, text.mayStart) {
 		if word := m.words[m.ending[state]]; text.holds(word, end) {
 			return word
 		}
@@ -100,11 +103,15 @@ func (m *Matcher) find(text folded) string {
 	return ""
 }
 
+func (f folded) mayStart(place int) bool {
+	return f.gaps[place] != joined || !hasSpaces(f.letters[place])
+}
+
 // holds reports whether a word's letters, found before a place, stand there as that word.
 func (f folded) holds(word string, end int) bool {
 	own := fold(word)
-	start, first, last := end-len(own.letters), own.letters[0], f.letters[end-1]
-	if hasSpaces(first) && f.gaps[start] == joined || hasSpaces(last) && f.gaps[end] == joined {
+	start := end - len(own.letters)
+	if !f.mayStart(start) || hasSpaces(f.letters[end-1]) && f.gaps[end] == joined {
 		return false
 	}
 	// "c a s i n o" is the word spelled out, but "the rapist" is two others.

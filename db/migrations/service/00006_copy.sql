@@ -60,21 +60,6 @@ CREATE TABLE token_days (
     PRIMARY KEY (merchant_id, day)
 ) WITH (fillfactor = 50);
 
--- +goose StatementBegin
-CREATE FUNCTION reserve_tokens(merchant uuid, on_day date, amount bigint) RETURNS void AS $$
-DECLARE
-    taken bigint;
-BEGIN
-    INSERT INTO token_days AS t (merchant_id, day, reserved) VALUES (merchant, on_day, amount)
-    ON CONFLICT (merchant_id, day) DO UPDATE SET reserved = t.reserved + amount
-    RETURNING spent + reserved INTO taken;
-    IF amount > 0 AND taken > (SELECT token_budget FROM merchants WHERE id = merchant) THEN
-        RAISE 'the token budget is spent' USING ERRCODE = 'VQ002';
-    END IF;
-END
-$$ LANGUAGE plpgsql;
--- +goose StatementEnd
-
 CREATE TABLE token_costs (
     day               date NOT NULL,
     merchant_id       uuid NOT NULL,
@@ -87,6 +72,54 @@ CREATE TABLE token_costs (
     cost              numeric NOT NULL,
     PRIMARY KEY (day, merchant_id, model)
 ) WITH (fillfactor = 50);
+
+-- What generations that have ended change in those two. They only append, so that none waits for another's commit.
+CREATE TABLE token_entries (
+    merchant_id uuid NOT NULL,
+    day         date NOT NULL,
+    released    bigint NOT NULL,
+    spent       bigint NOT NULL,
+    steps       jsonb NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
+
+CREATE INDEX token_entries_merchant ON token_entries (merchant_id);
+
+-- Folds a merchant's entries in. Whoever reads its budget or its costs calls this first.
+-- +goose StatementBegin
+CREATE FUNCTION settle_tokens(merchant uuid) RETURNS void AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('tokens ' || merchant, 0));
+    WITH entries AS (
+        DELETE FROM token_entries WHERE merchant_id = merchant RETURNING *
+    ), budget AS (
+        UPDATE token_days t SET reserved = t.reserved - e.released, spent = t.spent + e.spent
+        FROM (SELECT day, sum(released) AS released, sum(spent) AS spent FROM entries GROUP BY day) e WHERE (t.merchant_id, t.day) = (merchant, e.day))
+    INSERT INTO token_costs AS c
+    SELECT day, merchant, model, count(*), count(*) FILTER (WHERE result <> 'written'), sum(prompt_tokens), sum(completion_tokens), sum(total_tokens), sum(cost)
+    FROM entries, jsonb_to_recordset(steps) AS step (model text, result text, prompt_tokens bigint, completion_tokens bigint, total_tokens bigint, cost numeric)
+    GROUP BY day, model
+    ON CONFLICT (day, merchant_id, model) DO UPDATE SET calls = c.calls + excluded.calls, failures = c.failures + excluded.failures,
+        prompt_tokens = c.prompt_tokens + excluded.prompt_tokens, completion_tokens = c.completion_tokens + excluded.completion_tokens,
+        total_tokens = c.total_tokens + excluded.total_tokens, cost = c.cost + excluded.cost;
+END
+$$ LANGUAGE plpgsql;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION reserve_tokens(merchant uuid, on_day date, amount bigint) RETURNS void AS $$
+DECLARE
+    taken bigint;
+BEGIN
+    PERFORM settle_tokens(merchant);
+    INSERT INTO token_days AS t (merchant_id, day, reserved) VALUES (merchant, on_day, amount)
+    ON CONFLICT (merchant_id, day) DO UPDATE SET reserved = t.reserved + amount
+    RETURNING spent + reserved INTO taken;
+    IF amount > 0 AND taken > (SELECT token_budget FROM merchants WHERE id = merchant) THEN
+        RAISE 'the token budget is spent' USING ERRCODE = 'VQ002';
+    END IF;
+END
+$$ LANGUAGE plpgsql;
+-- +goose StatementEnd
 
 -- A row is there from the reservation on, so that a repeat of its request waits for it.
 CREATE TABLE generations (
