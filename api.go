@@ -2,6 +2,10 @@ package volley
 
 import (
 	"context"
+	"net/http"
+	"strings"
+
+	"github.com/volley/volley/internal/console"
 
 	"github.com/volley/volley/internal/channel"
 	"github.com/volley/volley/internal/copywriter"
@@ -12,7 +16,7 @@ import (
 	"github.com/volley/volley/internal/node"
 )
 
-// RunAPI serves REST until ctx ends, and then finishes the requests in hand. It
+// RunAPI serves REST and the console until ctx ends, and then finishes the requests in hand. It
 // goes on accepting while RabbitMQ or Redis is down.
 func RunAPI(ctx context.Context, config Config) error {
 	return runRole(ctx, node.API, config, func(r *role) error {
@@ -33,11 +37,14 @@ func RunAPI(ctx context.Context, config Config) error {
 			return err
 		}
 		mux := r.probes() // outside the API, and so outside its limits
-		mux.Handle("/", httpapi.New(httpapi.Config{
+		api := httpapi.New(httpapi.Config{
 			DB: r.db, Policy: limits, Directory: writer.Directory, Writer: writer, Roster: r.roster, Locker: locker, Logger: r.Logger,
 			TrustedProxies: r.TrustedProxies, NodeRate: r.NodeRate, RuleApproval: r.RuleApproval,
 			Callbacks: callbacks, WebhookGuard: webhook.Guard(r.WebhookAllow),
-		}))
+		})
+		mux.Handle("/", api)
+		mux.Handle("/console/", console.New(console.Config{API: api, DB: r.db, HTTPS: strings.HasPrefix(r.PublicURL, "https:"), Logger: r.Logger}))
+		mux.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
 		server, err := r.serve("VOLLEY_LISTEN", r.Listen, mux)
 		if err != nil {
 			return err

@@ -33,7 +33,9 @@ func (r *role) openWriter(ctx context.Context, limits *policy.Policy, lane copyw
 	if err != nil {
 		return nil, err
 	}
-	return copywriter.Open(ctx, copywriter.Config{
+	writer, err := copywriter.Open(ctx, copywriter.Config{
 		DB: r.db, Hub: r.hub, Policy: limits, Directory: accounts, Backends: backends, Lane: lane, OnSandbox: onSandbox, Logger: r.Logger,
 	})
+	r.monitor.Breakers = writer.Breakers
+	return writer, err
 }

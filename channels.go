@@ -38,7 +38,9 @@ func openChannel(address *url.URL, env sms.Env) (sms.Channel, error) {
 	}
 }
 
-func (r *role) inbox() inbound.Inbox { return inbound.Inbox{DB: r.db, Logger: r.Logger} }
+func (r *role) inbox() inbound.Inbox {
+	return inbound.Inbox{DB: r.db, Pulse: &r.pulse, Logger: r.Logger}
+}
 
 func (r *role) openChannels(addresses URLs) ([]sms.Channel, error) {
 	env := sms.Env{Logger: r.Logger, PublicURL: r.PublicURL, Receive: r.inbox().Receive}

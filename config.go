@@ -38,12 +38,14 @@ type Config struct {
 	NodeRate       int    `env:"VOLLEY_NODE_RATE" envDefault:"50000"`
 	RuleApproval   bool   `env:"VOLLEY_RULE_APPROVAL"`
 
-	Channels     URLs            `env:"VOLLEY_CHANNELS"`
-	AIBackends   URLs            `env:"VOLLEY_AI_BACKENDS"`
-	AIRate       float64         `env:"VOLLEY_AI_RATE" envDefault:"20"`
-	RetryDelays  []time.Duration `env:"VOLLEY_RETRY_DELAYS" envDefault:"10s,1m,5m"`
-	DrainTimeout time.Duration   `env:"VOLLEY_DRAIN_TIMEOUT" envDefault:"20s"`
-	LogLevel     slog.Level      `env:"VOLLEY_LOG_LEVEL" envDefault:"info"`
+	Channels      URLs            `env:"VOLLEY_CHANNELS"`
+	AIBackends    URLs            `env:"VOLLEY_AI_BACKENDS"`
+	AIRate        float64         `env:"VOLLEY_AI_RATE" envDefault:"20"`
+	RetryDelays   []time.Duration `env:"VOLLEY_RETRY_DELAYS" envDefault:"10s,1m,5m"`
+	DrainTimeout  time.Duration   `env:"VOLLEY_DRAIN_TIMEOUT" envDefault:"20s"`
+	AlertURLs     URLs            `env:"VOLLEY_ALERT_URLS"`
+	AlertCooldown time.Duration   `env:"VOLLEY_ALERT_COOLDOWN" envDefault:"10m"`
+	LogLevel      slog.Level      `env:"VOLLEY_LOG_LEVEL" envDefault:"info"`
 
 	// Logger defaults to slog's.
 	Logger *slog.Logger `env:"-"`
@@ -98,8 +100,8 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, errors.New("VOLLEY_AI_RATE: give the generations a second, from 0.01")
 	case config.NodeRate < 1:
 		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
-	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0:
-		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT and VOLLEY_REDIS_TIMEOUT must be above 0")
+	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0 || config.AlertCooldown <= 0:
+		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT, VOLLEY_REDIS_TIMEOUT and VOLLEY_ALERT_COOLDOWN must be above 0")
 	}
 	return config, nil
 }
@@ -127,12 +129,14 @@ func parseURL(address string) (*url.URL, error) {
 	return parsed, nil
 }
 
+var glued = regexp.MustCompile(`[,;][a-z+]+://`)
+
 // openEach returns what it had opened even when it fails, so that it can be closed.
 func openEach[T any](setting string, addresses URLs, opener func(*url.URL) (T, error)) (all []T, err error) {
 	for i, address := range addresses {
 		opened, err := open(fmt.Sprintf("%s, entry %d", setting, i+1), address, func(address string) (none T, err error) {
 			parsed, err := parseURL(address)
-			if strings.Count(address, "://") > 1 { // an error about an option would quote the second one's secret
+			if glued.MatchString(address) { // an error about an option would quote the second one's secret
 				return none, errors.New("separate the URLs with spaces")
 			} else if err != nil {
 				return none, err

@@ -16,6 +16,10 @@ x-role: &role
       redis://:${VOLLEY_PASSWORD:-}@redis3:6379
     VOLLEY_CHANNELS: ${VOLLEY_CHANNELS:-}
     VOLLEY_AI_BACKENDS: ${VOLLEY_AI_BACKENDS:-}
+    VOLLEY_PUBLIC_URL: ${VOLLEY_PUBLIC_URL:-}
+    VOLLEY_ALERT_URLS: ${VOLLEY_ALERT_URLS:-}
+    VOLLEY_OPS_LISTEN: ":9090" # within Compose's own network
+    OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
   depends_on:
     migrate:
       condition: service_completed_successfully

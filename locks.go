@@ -6,21 +6,11 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/redis/go-redis/v9"
 
 	"github.com/volley/volley/lock"
-)
-
-var (
-	lockBuckets = prometheus.ExponentialBuckets(0.0005, 4, 10)
-	lockWaits   = promauto.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "volley_lock_wait_seconds", Help: "Attempts to lock, by outcome: free, contended, held, no_quorum or cancelled.", Buckets: lockBuckets,
-	}, []string{"use", "outcome"})
-	lockHolds = promauto.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "volley_lock_hold_seconds", Help: "Holds of a lock, by outcome: released or lost.", Buckets: lockBuckets,
-	}, []string{"use", "outcome"})
 )
 
 func lockOutcome(e lock.Event) string {
@@ -49,11 +39,14 @@ func (r *role) openLocker(use string, config lock.Config) (_ *lock.Locker, err e
 		}
 	}
 	config.Namespace, config.Observe = r.QueuePrefix, func(e lock.Event) {
-		histogram := lockWaits
+		histogram := telemetry.LockWaits
 		if e.Hold {
-			histogram = lockHolds
+			histogram = telemetry.LockHolds
 		}
 		histogram.WithLabelValues(use, lockOutcome(e)).Observe(e.Took.Seconds())
+		if config.MaxHold >= 0 { // the leader's is meant to last
+			r.monitor.Locks.Observe(use, e)
+		}
 	}
 	locker := lock.New(r.lockNodes, config)
 	r.closers = append(r.closers, locker.Close)
@@ -66,8 +59,8 @@ func (r *role) openLockNodes() (nodes []redis.UniversalClient, err error) {
 		setting, addresses = "VOLLEY_REDIS_URL", URLs{r.RedisURL}
 	}
 	var hosts []string
-	for _, address := range addresses {
-		client, err := r.openRedis(setting, address)
+	for i, address := range addresses {
+		client, err := r.openRedis(fmt.Sprint("lock-redis-", i+1), setting, address)
 		if err != nil {
 			return nil, err
 		}

@@ -11,9 +11,14 @@ import (
 	"net/http/pprof"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/volley/volley/internal/monitor"
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/telemetry"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -36,9 +41,14 @@ func Main(run func(context.Context, Config) error) {
 		os.Exit(2)
 	}
 	config, err := ParseConfig(os.Environ())
-	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: config.LogLevel})))
+	slog.SetDefault(slog.New(telemetry.WithTraces(slog.NewJSONHandler(os.Stderr, telemetry.LogOptions(config.LogLevel)))))
+	ctx, stopTracing := UntilSignal(), func() {}
 	if err == nil {
-		err = run(UntilSignal(), config)
+		stopTracing, err = telemetry.StartTracing(ctx, "volley-"+filepath.Base(os.Args[0]))
+	}
+	if err == nil {
+		err = run(ctx, config)
+		stopTracing()
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		slog.Error("cannot run", "error", err)
@@ -58,9 +68,13 @@ func UntilSignal() context.Context {
 // role is what the three have in common: a database, a log, and things to close.
 type role struct {
 	Config
-	db        *sqlx.DB
-	roster    *node.Roster
-	hub       *live.Hub
+	db      *sqlx.DB
+	roster  *node.Roster
+	hub     *live.Hub
+	pulse   pulse.Recorder
+	monitor monitor.Monitor
+	// counts is the limiter's Redis.
+	counts    redis.UniversalClient
 	lockNodes []redis.UniversalClient
 	closers   []func()
 }
@@ -89,6 +103,9 @@ func runRole(ctx context.Context, name node.Role, config Config, body func(*role
 	r.atEnd(r.roster.Leave)
 	r.hub = live.NewHub(r.db, r.DatabaseURL, r.Logger)
 	r.closers = append(r.closers, r.hub.Close)
+	if err := r.openMonitor(); err != nil {
+		return err
+	}
 	defer context.AfterFunc(ctx, func() { r.Logger.Info("draining") })()
 	if err := body(r); err != nil {
 		return err
@@ -119,6 +136,7 @@ func (r *role) ready() error {
 		}
 		r.atEnd(server.Close)
 	}
+	r.startMonitor()
 	r.Logger.Info("started")
 	if r.OnReady != nil {
 		r.OnReady()
@@ -163,29 +181,27 @@ func (r *role) openBroker() (*queue.Broker, error) {
 		return queue.New(queue.Config{URL: address, Prefix: r.QueuePrefix, Logger: r.Logger})
 	})
 	if err == nil {
-		r.closers = append(r.closers, broker.Close)
+		r.closers, r.monitor.Servers = append(r.closers, broker.Close), append(r.monitor.Servers, monitor.Server{Name: "rabbitmq", Ping: broker.Ping})
 	}
 	return broker, err
 }
 
-func (r *role) openRedis(setting, address string) (redis.UniversalClient, error) {
+// openRedis also has the server watched, under a name.
+func (r *role) openRedis(name, setting, address string) (redis.UniversalClient, error) {
 	client, err := open(setting, address, redisclient.Open)
 	if err == nil {
 		r.atEnd(client.Close)
+		r.monitor.Servers = append(r.monitor.Servers, monitor.Server{Name: name, Redis: client, Ping: func(ctx context.Context) error { return client.Ping(ctx).Err() }})
 	}
 	return client, err
 }
 
 func (r *role) openPolicy(ctx context.Context) (*policy.Policy, error) {
-	counts, err := r.openRedis("VOLLEY_REDIS_URL", r.RedisURL)
-	if err != nil {
-		return nil, err
-	}
 	p, err := policy.Open(ctx, policy.Config{
-		DB: r.db, Hub: r.hub, Roster: r.roster, Redis: counts, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
+		DB: r.db, Hub: r.hub, Roster: r.roster, Redis: r.counts, Pulse: &r.pulse, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
 	})
 	if err == nil {
-		r.closers = append(r.closers, p.Close)
+		r.closers, r.monitor.Fallback = append(r.closers, p.Close), p.Limiter.Local
 	}
 	return p, err
 }

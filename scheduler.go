@@ -6,6 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/session"
+	"github.com/volley/volley/sms"
+
 	"github.com/volley/volley/internal/copytask"
 	"github.com/volley/volley/internal/copywriter"
 	"github.com/volley/volley/internal/live"
@@ -130,6 +134,8 @@ func (s *scheduler) arrange(ctx context.Context) (gocron.Scheduler, error) {
 	every(10*time.Second, s.duty(ctx, "roll up the usage", onDB(usage.RollUp)))
 	every(10*time.Second, s.duty(ctx, "prune old batches", onDB(housekeeping.Prune)))
 	every(10*time.Minute, s.duty(ctx, "prune idempotency keys", onDB(idempotency.Prune)))
+	every(10*time.Minute, s.duty(ctx, "prune samples", onDB(pulse.Prune)))
+	every(10*time.Minute, s.duty(ctx, "prune sessions", onDB(session.Prune)))
 	return cron, err
 }
 
@@ -188,7 +194,7 @@ func (s *scheduler) duty(ctx context.Context, name string, work func(context.Con
 
 func (s *scheduler) sweepSlices(ctx context.Context) error {
 	unknown, err := batch.Sweep(ctx, s.db)
-	if unknown > 0 {
+	if s.pulse.Add(pulse.Fleet, pulse.Answer+sms.Unknown.String(), float64(unknown)); unknown > 0 {
 		s.Logger.Warn("a dead worker left messages whose outcome is unknown", "messages", unknown)
 	}
 	return err

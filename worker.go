@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/volley/volley/internal/copytask"
 
 	"github.com/volley/volley/internal/live"
@@ -49,6 +51,7 @@ func RunWorker(ctx context.Context, config Config) error {
 		queues[webhook.Queue], queues[copytask.Queue] = webhook.Calls, copytask.AtOnce
 		worker := jobs.NewWorker(r.db.DB, broker, jobs.Config{
 			Queues: queues, RetryDelays: r.RetryDelays, DrainTimeout: r.DrainTimeout, Logger: r.Logger,
+			Observe: func(kind, outcome string) { telemetry.Jobs.WithLabelValues(kind, outcome).Inc() },
 		})
 		webhook.Register(worker, r.db, webhook.Guard(r.WebhookAllow))
 		copytask.Register(worker, writer, r.AIRate)
@@ -56,6 +59,7 @@ func RunWorker(ctx context.Context, config Config) error {
 			DB: r.db, Policy: limits, Channels: channels, Settings: settings,
 			RetryDelays: r.RetryDelays, Logger: r.Logger,
 		})
+		r.monitor.Links = dispatcher.Links
 		if err := r.ready(); err != nil {
 			return err
 		}

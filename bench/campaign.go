@@ -133,10 +133,12 @@ func (s *steps) lookups(sent batch.Batch, phones []string) (status, search float
 
 func (b *bench) storedMessages(ctx context.Context) error {
 	small := b.size / 2
-	fmt.Printf("\nStatus and search by number, with %d messages stored and with %d\n", small, 100*small)
+	fmt.Printf("\nStatus, search by number and the console, with %d messages stored and with %d\n", small, 100*small)
 	return b.story(ctx, "sandbox://", func(s *steps) {
 		sent, phones := s.sample(small)
 		status, search := s.lookups(sent, phones)
+		s.time(func() error { _, err := s.Volley("rule", "delete", "admin"); return err }) // no person turns pages so fast
+		pages := s.pages(sent.ID.String(), sent.MerchantID.String(), phones[0])
 		for range 11 {
 			s.time(func() error { return b.flushRedis(s.ctx) }) // as if each were of another day
 			_, more := s.sample(9 * small)
@@ -145,5 +147,11 @@ func (b *bench) storedMessages(ctx context.Context) error {
 		laterStatus, laterSearch := s.lookups(sent, phones)
 		b.judge(s.err == nil && laterStatus <= 2*status && laterSearch <= 2*search,
 			"status %.2f and %.2f ms, search %.2f and %.2f ms, against a target of at most twice as long", status, laterStatus, search, laterSearch)
+		worst := 0.0
+		for i, later := range s.pages(sent.ID.String(), sent.MerchantID.String(), phones[0]) {
+			worst = max(worst, later/pages[i])
+			fmt.Printf("  %-26s %5.1f and %5.1f ms: %.2fx\n", consolePages[i], pages[i], later, later/pages[i])
+		}
+		b.judge(s.err == nil && worst <= 2, "the console's worst page takes %.2fx as long, against a target of at most 2x", worst)
 	})
 }

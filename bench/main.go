@@ -19,6 +19,10 @@ import (
 
 // bench is one run of the program.
 type bench struct {
+	// settings go to every role, and with scraped each has its metrics read.
+	settings []string
+	scraped  bool
+
 	stack   *localstack.Stack
 	bin     string
 	runs    int
@@ -37,6 +41,7 @@ var rows = []row{
 	{"large", (*bench).largeJob},
 	{"file", (*bench).millionRowFile},
 	{"stored", (*bench).storedMessages},
+	{"telemetry", (*bench).telemetry},
 	{"fair", (*bench).fairTurns},
 	{"smpp", (*bench).smppJob},
 	{"receipts", (*bench).receipts},

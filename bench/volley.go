@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,14 +38,14 @@ func (b *bench) deploy(ctx context.Context, channels string, settings ...string)
 	if d.database, err = b.newDatabase(ctx); err != nil {
 		return nil, err
 	}
-	if err := d.start(b, append(settings, "VOLLEY_CHANNELS="+channels)); err != nil {
+	if err := d.start(ctx, b, slices.Concat(b.settings, settings, []string{"VOLLEY_CHANNELS=" + channels})); err != nil {
 		d.stop()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *deployment) start(b *bench, settings []string) error {
+func (d *deployment) start(ctx context.Context, b *bench, settings []string) error {
 	listen, err := localstack.FreeAddress()
 	if err != nil {
 		return err
@@ -64,7 +65,12 @@ func (d *deployment) start(b *bench, settings []string) error {
 	d.Settings = append(d.Settings, "VOLLEY_OPERATOR_KEY="+d.operatorKey)
 	for i, role := range []string{"worker", "api", "scheduler"} {
 		var own []string
-		if b.opsPort != 0 {
+		if b.scraped {
+			setting, err := scrape(ctx)
+			if own = append(own, setting); err != nil {
+				return err
+			}
+		} else if b.opsPort != 0 {
 			own = append(own, fmt.Sprint("VOLLEY_OPS_LISTEN=127.0.0.1:", b.opsPort+i))
 		}
 		if d.roles[role], err = d.Start(role, own...); err != nil {

@@ -68,10 +68,8 @@ func TestProbes(t *testing.T) {
 	d.start("worker", "VOLLEY_OPS_LISTEN="+ops)
 	want := func(url string, status int) {
 		t.Helper()
-		response, err := http.Get(url)
-		testenv.Check(t, err)
-		if _ = response.Body.Close(); response.StatusCode != status {
-			t.Errorf("%s answers %d", url, response.StatusCode)
+		if got := d.get(url).status; got != status {
+			t.Errorf("%s answers %d", url, got)
 		}
 	}
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/debug/pprof/heap"} {

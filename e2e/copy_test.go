@@ -90,7 +90,12 @@ func TestAPresetWaitsForApprovalUnlessTheMerchantChoseOtherwise(t *testing.T) {
 	}
 
 	// A scheduled batch is written at once, and sent at its time.
-	model.Always(fakemodel.Answer{Text: "Hello {{name}}"})
+	model.Always(fakemodel.Answer{Text: "Hello {{name}}", Delay: 2 * time.Second})
+	later := d.sendBrief(people(4, 1), "--send-at", time.Now().Add(time.Hour).Format(time.RFC3339))
+	for range 3 { // each may leave another turn that looks in for the text
+		d.volley("batch", "pause", later.ID.String())
+		d.volley("batch", "resume", later.ID.String())
+	}
 	start := time.Now().Add(8 * time.Second).Truncate(time.Second)
 	b = d.awaitWaiting(d.sendBrief(people(3, 1), "--review", "always", "--send-at", start.Format(time.RFC3339)), "approval")
 	d.volley("batch", "approve", b.ID.String())

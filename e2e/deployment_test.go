@@ -54,6 +54,7 @@ type deployment struct {
 	*testing.T
 	fleet.Fleet
 	db                   *sqlx.DB
+	api                  *fleet.Process
 	url                  string
 	amqpURL, queuePrefix string
 	// The roles reach each server through a link that a test can break.
@@ -86,12 +87,18 @@ func deploy(t *testing.T, settings ...string) *deployment {
 
 	d.volley("migrate")
 	d.set("VOLLEY_OPERATOR_KEY", strings.TrimSpace(d.volley("operator", "create", "root")))
-	d.start("api")
+	d.api = d.start("api")
 	d.newMerchant("shop")
 	return d
 }
 
 func (d *deployment) set(name, value string) { d.Settings = append(d.Settings, name+"="+value) }
+
+// restartAPI gives it the settings that have changed since.
+func (d *deployment) restartAPI(settings ...string) {
+	d.api.Stop(syscall.SIGTERM)
+	d.api = d.start("api", settings...)
+}
 
 // newMerchant also makes it the one that sends from now on.
 func (d *deployment) newMerchant(name string) {

@@ -123,6 +123,14 @@ func Causes(ctx context.Context, db outbox.DB, filter Filter) ([]CauseCount, err
 		FROM volley_dead_letters WHERE `+matchesFilter+` GROUP BY kind, reason ORDER BY count DESC, kind, reason`, filter.args()...)
 }
 
+// CountDead counts the newest letters, up to limit, and those of them that are younger than age.
+func CountDead(ctx context.Context, db outbox.DB, age time.Duration, limit int) (all, recent int, err error) {
+	err = db.QueryRowContext(ctx, `
+		SELECT count(*), count(*) FILTER (WHERE died_at > now() - make_interval(secs => $1))
+		FROM (SELECT died_at FROM volley_dead_letters ORDER BY position DESC LIMIT $2) newest`, age.Seconds(), limit).Scan(&all, &recent)
+	return all, recent, err
+}
+
 // Exhume removes dead letters, and returns those that were still there. Of two
 // callers only one gets a letter, so do with it what is wanted in the same transaction.
 func Exhume(ctx context.Context, tx outbox.DB, letters []DeadLetter) ([]DeadLetter, error) {

@@ -8,6 +8,9 @@ import (
 	"runtime/debug"
 	"time"
 
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/cenkalti/backoff/v5"
 	"github.com/google/uuid"
 
@@ -48,6 +51,8 @@ func (w *Worker) deliver(ctx, stopping context.Context, body []byte) queue.Verdi
 		return queue.Requeue
 	}
 
+	ctx, span := claimed.StartSpan(ctx)
+	defer span.End()
 	ctx, release := w.leases.hold(ctx, claimed.Lease)
 	defer release()
 	t, outcome := w.prepare(claimed)
@@ -61,7 +66,7 @@ func (w *Worker) deliver(ctx, stopping context.Context, body []byte) queue.Verdi
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	if err := w.persist(ctx, "record a job's outcome", func() error { return w.settle(ctx, claimed, t, outcome) }); err != nil {
-		w.config.Logger.Warn("a job's outcome was not recorded", "job", claimed.ID, "kind", claimed.Kind, "error", err)
+		w.config.Logger.WarnContext(ctx, "a job's outcome was not recorded", "job", claimed.ID, "kind", claimed.Kind, "error", err)
 	}
 	return queue.Ack
 }
@@ -84,7 +89,7 @@ func (w *Worker) work(ctx, stopping context.Context, t task) (err error) {
 	defer cancel()
 	defer func() {
 		if value := recover(); value != nil {
-			w.config.Logger.Error("a job panicked", "panic", value, "stack", string(debug.Stack()))
+			w.config.Logger.ErrorContext(ctx, "a job panicked", "panic", value, "stack", string(debug.Stack()))
 			err = WithReason(ReasonPanic, fmt.Errorf("panic: %v", value))
 		}
 	}()
@@ -92,19 +97,29 @@ func (w *Worker) work(ctx, stopping context.Context, t task) (err error) {
 }
 
 func (w *Worker) settle(ctx context.Context, claimed outbox.Claimed, t task, outcome error) error {
+	observe := func(outcome string) {
+		if w.config.Observe != nil {
+			w.config.Observe(claimed.Kind, outcome)
+		}
+	}
 	if outcome == nil {
+		observe("done")
 		return <-w.together.completions.Join(struct{}{}, claimed.Lease)
 	}
 	if snooze, ok := errors.AsType[snoozeError](outcome); ok {
+		observe("snoozed")
 		return outbox.Postpone(ctx, w.db, claimed.Lease, snooze.delay, claimed.Failures)
 	}
+	trace.SpanFromContext(ctx).SetStatus(codes.Error, causeOf(outcome).Reason)
 	failures := claimed.Failures + 1
 	delay, retry := w.config.RetryDelays.After(failures)
 	if retry && !errors.As(outcome, new(giveUpError)) {
-		w.config.Logger.Warn("a job failed; will retry", "job", claimed.ID, "kind", claimed.Kind, "attempt", failures, "error", outcome)
+		observe("retried")
+		w.config.Logger.WarnContext(ctx, "a job failed; will retry", "job", claimed.ID, "kind", claimed.Kind, "attempt", failures, "error", outcome)
 		return outbox.Postpone(ctx, w.db, claimed.Lease, delay, failures)
 	}
-	w.config.Logger.Error("a job is dead", "job", claimed.ID, "kind", claimed.Kind, "error", outcome)
+	observe("dead")
+	w.config.Logger.ErrorContext(ctx, "a job is dead", "job", claimed.ID, "kind", claimed.Kind, "error", outcome)
 	return w.bury(ctx, claimed, t, causeOf(outcome))
 }
 
@@ -138,7 +153,7 @@ func (w *Worker) persist(ctx context.Context, step string, try func() error) err
 		if errors.Is(err, outbox.ErrNotHeld) {
 			return struct{}{}, backoff.Permanent(err)
 		} else if err != nil {
-			w.config.Logger.Warn("cannot "+step+"; will try again", "error", err)
+			w.config.Logger.WarnContext(ctx, "cannot "+step+"; will try again", "error", err)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second)), backoff.WithMaxElapsedTime(0))

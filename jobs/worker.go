@@ -27,6 +27,8 @@ type Config struct {
 	// Lease is how long a worker may be silent before its jobs go to another.
 	// The default is 10 seconds.
 	Lease time.Duration
+	// Observe, if set, hears how each run has ended: done, snoozed, retried or dead. It must not block.
+	Observe func(kind, outcome string)
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }

@@ -37,6 +37,8 @@ type Config struct {
 	// The default is the limiters that were last seen in the namespace; one that has
 	// never reached Redis takes itself for the only one.
 	Nodes func(rule string) int
+	// OnError, if set, is called for each trip to Redis that fails. It must not block.
+	OnError func(error)
 	// Logger hears of each switch between Redis and local memory. It defaults to slog's.
 	Logger *slog.Logger
 }

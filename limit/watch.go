@@ -13,6 +13,9 @@ const (
 )
 
 func (l *Limiter) fall(cause error) {
+	if l.config.OnError != nil {
+		l.config.OnError(cause)
+	}
 	if !l.fallen.Swap(true) {
 		l.config.Logger.Error("Redis failed; limits now hold in local memory", "error", cause)
 	}

@@ -46,6 +46,8 @@ type Claimed struct {
 	Failures int
 	// Crashes counts the leases that have run out since then.
 	Crashes int
+
+	trace string
 }
 
 // ErrNotHeld means that the message is complete, or another's.
@@ -73,7 +75,7 @@ func Claim(ctx context.Context, db DB, lease time.Duration, bids ...Bid) (map[uu
 		FROM (SELECT * FROM unnest($1::bigint[], $2::uuid[], $3::uuid[]) AS bids (bid_id, bid_ticket, token), LATERAL (
 			SELECT FROM volley_outbox WHERE id = bid_id FOR UPDATE) locked) bids
 		WHERE id = bid_id AND ticket = bid_ticket AND (claim IS NULL OR claim = token)
-		RETURNING id, claim, queue, kind, payload, share, failures, crashes`, ids, tickets, tokens, lease.Seconds())
+		RETURNING id, claim, queue, kind, payload, share, failures, crashes, trace`, ids, tickets, tokens, lease.Seconds())
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +83,7 @@ func Claim(ctx context.Context, db DB, lease time.Duration, bids ...Bid) (map[uu
 	claimed := make(map[uuid.UUID]Claimed, len(bids))
 	for rows.Next() {
 		var c Claimed
-		if err := rows.Scan(&c.ID, &c.Token, &c.Queue, &c.Kind, (*[]byte)(&c.Payload), &c.Share, &c.Failures, &c.Crashes); err != nil {
+		if err := rows.Scan(&c.ID, &c.Token, &c.Queue, &c.Kind, (*[]byte)(&c.Payload), &c.Share, &c.Failures, &c.Crashes, &c.trace); err != nil {
 			return nil, err
 		}
 		claimed[c.Token] = c

@@ -56,10 +56,10 @@ func Add(ctx context.Context, db DB, messages ...Message) error {
 	}
 	_, err := db.ExecContext(ctx, `
 		WITH added AS (
-			INSERT INTO volley_outbox (queue, kind, payload, share, lead, due_at)
-			SELECT queue, kind, payload, share, make_interval(secs => lead), statement_timestamp() + make_interval(secs => delay)
+			INSERT INTO volley_outbox (queue, kind, payload, share, trace, lead, due_at)
+			SELECT queue, kind, payload, share, $7, make_interval(secs => lead), statement_timestamp() + make_interval(secs => delay)
 			FROM unnest($1::text[], $2::text[], $3::jsonb[], $4::text[], $5::float8[], $6::float8[]) AS m (queue, kind, payload, share, lead, delay))
-		SELECT `+notify, queues, kinds, payloads, shares, leads, delays)
+		SELECT `+notify, queues, kinds, payloads, shares, leads, delays, traceOf(ctx))
 	if err != nil {
 		return fmt.Errorf("add to the outbox: %w", err)
 	}

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lib/pq"
 )
@@ -110,7 +113,7 @@ const takeDue = `
 			LIMIT CASE WHEN shares.share = '' THEN $1::bigint ELSE greatest(0, each_share -
 				(SELECT count(*) FROM volley_outbox WHERE state <> 'waiting' AND share = shares.share)) END
 			FOR UPDATE SKIP LOCKED) next))
-	RETURNING id, ticket, queue`
+	RETURNING id, ticket, queue, trace`
 
 // dueInShare is a share's line. The bound on the place follows from that on due_at, and ends the index scan.
 const (
@@ -128,18 +131,23 @@ func (r *Relay) publishDue(ctx context.Context) (published int, err error) {
 	return published, err
 }
 
-func (r *Relay) take(ctx context.Context) (map[string][]Pointer, error) {
+type departure struct {
+	Pointer
+	trace string
+}
+
+func (r *Relay) take(ctx context.Context) (map[string][]departure, error) {
 	rooms, _ := json.Marshal(r.config.Rooms()) // this type always can be
 	rows, err := r.db.QueryContext(ctx, takeDue, passSize, string(rooms), publishLease.Seconds())
 	if err != nil {
 		return nil, fmt.Errorf("read the outbox: %w", err)
 	}
 	defer rows.Close()
-	due := map[string][]Pointer{}
+	due := map[string][]departure{}
 	for rows.Next() {
-		var pointer Pointer
+		var pointer departure
 		var queue string
-		if err := rows.Scan(&pointer.ID, &pointer.Ticket, &queue); err != nil {
+		if err := rows.Scan(&pointer.ID, &pointer.Ticket, &queue, &pointer.trace); err != nil {
 			return nil, err
 		}
 		due[queue] = append(due[queue], pointer)
@@ -147,16 +155,24 @@ func (r *Relay) take(ctx context.Context) (map[string][]Pointer, error) {
 	return due, rows.Err()
 }
 
-func (r *Relay) publish(ctx context.Context, queue string, pointers []Pointer) error {
+func (r *Relay) publish(ctx context.Context, queue string, pointers []departure) error {
 	var bodies [][]byte
 	var ids pq.Int64Array
 	var tickets pq.StringArray
 	for _, pointer := range pointers {
-		body, err := json.Marshal(pointer)
+		body, err := json.Marshal(pointer.Pointer)
 		if err != nil {
 			return err
 		}
 		bodies, ids, tickets = append(bodies, body), append(ids, pointer.ID), append(tickets, pointer.Ticket.String())
+	}
+	traced := map[string]bool{}
+	for _, pointer := range pointers {
+		if sampled := strings.HasSuffix(pointer.trace, "1"); sampled && !traced[pointer.trace] {
+			_, span := startSpan(ctx, pointer.trace, "publish "+queue, trace.SpanKindProducer, queue)
+			traced[pointer.trace] = true
+			defer span.End()
+		}
 	}
 	if err := r.publisher.Publish(ctx, queue, bodies); err != nil {
 		return err

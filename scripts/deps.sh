@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the servers that Volley runs as private child processes, and with
-# --test also Node.js for the independent SMPP peer, or with --bench Kannel. Does nothing when all is
+# --test also Node.js for the independent SMPP peer and Chromium, or with --bench Kannel. Does nothing when all is
 # there, and leaves no system service running or enabled.
 #
 # With --test it prints the tests' build tags: "docker" when containers will serve.
@@ -72,6 +72,7 @@ if [ "${1:-}" = --test ]; then
 		apt_packages=() brew_packages=()
 	fi
 	need npm npm node
+	need chromium chromium chromium # for the console's tests
 	need cc build-essential gcc # the race detector links C
 elif [ "${1:-}" = --bench ] && command -v apt-get >/dev/null; then
 	need bearerbox kannel kannel

@@ -129,3 +129,8 @@ type Result struct {
 	// CarrierIDs are the carrier's names for what it took in this call.
 	CarrierIDs []string
 }
+
+// String names the outcome in one word.
+func (o Outcome) String() string {
+	return [...]string{"none", "accepted", "unavailable", "throttled", "account_fault", "temporary", "rejected", "opted_out", "unknown"}[min(o, Unknown)]
+}

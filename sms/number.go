@@ -156,3 +156,11 @@ func ParseFromCarrier(text, region string) Number {
 	number, _ := parser.Parse("+" + strings.TrimLeft(text, "+ 0"))
 	return number
 }
+
+// StandIn returns a number to which a text is counted as it is to those of a region.
+func StandIn(region string) Number {
+	if strings.EqualFold(region, "CN") {
+		return 8613800138000
+	}
+	return 0
+}

@@ -188,6 +188,13 @@ type Approval struct {
 	SignName string `json:"sign_name,omitempty" maxLength:"100" doc:"The default is the merchant's signature"`
 }
 
+// Add takes one that is written as channel=code, with a sign name after a comma if it has one.
+func (a Approvals) Add(written string) {
+	channel, rest, _ := strings.Cut(written, "=")
+	code, signName, _ := strings.Cut(rest, ",")
+	a[strings.TrimSpace(channel)] = Approval{Code: strings.TrimSpace(code), SignName: strings.TrimSpace(signName)}
+}
+
 // String is the same for equal approvals.
 func (a Approvals) String() string {
 	data, _ := json.Marshal(map[string]Approval(a)) // this type always can be

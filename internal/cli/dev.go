@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -30,12 +32,22 @@ type dev struct {
 func (a *app) devCommand() *cobra.Command {
 	d := dev{environ: a.environ}
 	cmd := command("dev", "Run Volley and its servers on this machine", 0, 0, func(ctx context.Context, _ []string) error {
-		err := a.runDev(ctx, d, func(ctx context.Context, settings []string) error {
+		stopTracing, err := telemetry.StartTracing(ctx, "volley-dev")
+		if err != nil {
+			return err
+		}
+		defer stopTracing()
+		err = a.runDev(ctx, d, func(ctx context.Context, settings []string) error {
 			session := &app{environ: settings}
 			if d.servicesOnly {
 				a.say("The servers are ready. No role is running.")
 			} else {
 				a.say("Volley is ready at %s.", session.setting("VOLLEY_URL"))
+				link, err := consoleLink(ctx, session.operator())
+				if err != nil {
+					return err
+				}
+				a.say("The console, logged in: %s", link)
 			}
 			a.say("In another terminal: source %s", filepath.Join(d.dir, "env"))
 			a.say("Ctrl-C stops everything.")
@@ -95,7 +107,7 @@ func (a *app) runDev(ctx context.Context, d dev, use func(ctx context.Context, s
 	ctx, stopRoles := context.WithCancel(ctx)
 	defer stopRoles()
 	if !d.servicesOnly {
-		logger := slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: config.LogLevel}))
+		logger := slog.New(telemetry.WithTraces(slog.NewTextHandler(a.progress, telemetry.LogOptions(config.LogLevel))))
 		err = startRoles(ctx, roles, slices.Concat([]string{"VOLLEY_PUBLIC_URL=http://" + listen}, d.environ, stack.Settings(), []string{"VOLLEY_LISTEN=" + listen}), logger)
 	}
 	if err == nil {

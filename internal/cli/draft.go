@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -93,6 +94,7 @@ func (a *app) taskCommand() *cobra.Command {
 	}}
 	var wait, operator bool
 	var limit int
+	var key string
 	follow := func(ctx context.Context, t copytask.Task, err error) error {
 		for err == nil && wait && t.Pending > 0 {
 			_ = pause.For(ctx, 250*time.Millisecond) // the next call reports an interruption
@@ -102,10 +104,11 @@ func (a *app) taskCommand() *cobra.Command {
 	}
 	fields := formFields{}
 	create := command("create FILE", "Have a file's briefs written; its columns are brief, merchant, industry, phone, banned_words and max_parts", 1, 1, func(ctx context.Context, args []string) error {
-		t, err := upload[copytask.Task](ctx, tasks.caller(), request{path: tasks.path, idempotencyKey: rand.Text()}, args[0], fields)
+		t, err := upload[copytask.Task](ctx, tasks.caller(), request{path: tasks.path, idempotencyKey: cmp.Or(key, rand.Text())}, args[0], fields)
 		return follow(ctx, t, err)
 	})
-	fields.addFlags(create, map[string]string{"encoding": fileFlags["encoding"], "sheet": fileFlags["sheet"]})
+	fields.addFlags(create, map[string]string{"encoding": fileFlags["encoding"], "sheet": "the workbook's sheet"})
+	create.Flags().StringVar(&key, "idempotency-key", "", "a name for this task; run again with the same one, it pays for nothing more")
 	show := command("show ID", "Show a task", 1, 1, func(ctx context.Context, args []string) error {
 		t, err := get[copytask.Task](ctx, tasks.caller(), tasks.pathOf(args[0]), nil)
 		return follow(ctx, t, err)
@@ -121,11 +124,11 @@ func (a *app) taskCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return showPage(a, page, "POSITION STATE SOURCE REASON TEXT", func(item copytask.Item) []string {
+		return showPage(a, page, "POSITION STATE SOURCE REASON BRIEF TEXT", func(item copytask.Item) []string {
 			if item.Text == "" {
 				item.Text = item.Detail
 			}
-			return []string{strconv.Itoa(item.Position), item.State, string(item.Source), item.Reason, item.Text}
+			return []string{strconv.Itoa(item.Position), item.State, string(item.Source), item.Reason, fmt.Sprintf("%.30s", item.Brief), item.Text}
 		})
 	})
 	cmd := group("task", "Have many briefs written through the queue", create, show, limitFlag(listCmd, &limit), limitFlag(items, &limit))

@@ -26,8 +26,7 @@ func (a *app) promptCommand() *cobra.Command {
 	}
 	return group("prompt", "Keep the instructions to the model", prompts.listCommand("List its versions, newest first", nil),
 		command("show", "Print the version in force", 0, 0, func(ctx context.Context, _ []string) error {
-			page, err := list[copywriter.Prompt](ctx, prompts.caller(), prompts.path, url.Values{}, 1)
-			return prompts.showOne(append(page.Items, copywriter.Prompt{})[0], err)
+			return prompts.showOne(get[copywriter.Prompt](ctx, prompts.caller(), prompts.pathOf("latest"), nil))
 		}),
 		command("set FILE", "Put a file's text in force as a new version", 1, 1, func(ctx context.Context, args []string) error {
 			text, err := os.ReadFile(args[0])

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,26 +46,22 @@ func (a *app) templateCommand() *cobra.Command {
 		cmd.Flags().StringVar(&t.Text, "text", "", "the message; {{name}} stands for a column or a variable")
 		_ = cmd.MarkFlagRequired("text")
 		cmd.Flags().Func("approved", "a carrier's approved template, as `channel=code[,sign name]`; may be repeated", func(value string) error {
-			channel, rest, _ := strings.Cut(value, "=")
-			code, signName, _ := strings.Cut(rest, ",")
-			t.Channels[channel] = batch.Approval{Code: code, SignName: signName}
+			t.Channels.Add(value)
 			return nil
 		})
 	})
 }
 
-var conditionForm = regexp.MustCompile(`^\s*(.+?)\s*(!=|<=|>=|=|<|>|\scontains\s)\s*(.*)$`)
-
 func (a *app) audienceCommand() *cobra.Command {
 	audiences := resource[httpapi.Audience]{
 		app: a, path: "/v1/audiences", header: "NAME FILTER",
-		row: func(saved httpapi.Audience) []string { return []string{saved.Name, describeFilter(saved.Filter)} },
+		row: func(saved httpapi.Audience) []string { return []string{saved.Name, saved.Describe()} },
 		describe: func(saved httpapi.Audience) {
 			count := ""
 			if saved.Contacts != nil {
 				count = strconv.Itoa(*saved.Contacts)
 			}
-			a.fields("Audience", saved.Name, "Filter", describeFilter(saved.Filter), "Contacts", count)
+			a.fields("Audience", saved.Name, "Filter", saved.Describe(), "Contacts", count)
 		},
 	}
 	named := func(saved httpapi.Saved, f audience.Filter) httpapi.Audience {
@@ -83,33 +76,9 @@ func (a *app) audienceCommand() *cobra.Command {
 		flags.StringVar(&f.ConsentSource, "consent-source", "", "agreed to marketing there")
 		flags.Func("consented-after", "agreed after this `time`", setTime(&f.ConsentedAfter))
 		flags.Func("where", "a `condition` on an attribute, with =, !=, <, <=, >, >= or contains; may be repeated", func(text string) error {
-			parts := conditionForm.FindStringSubmatch(text)
-			if parts == nil || strings.IndexAny(parts[3], "=<>") == 0 {
-				return errors.New("not a condition such as city=Shanghai, 'points>=1000' or 'name contains Li'")
-			}
-			f.Where = append(f.Where, audience.Condition{Attribute: parts[1], Op: strings.TrimSpace(parts[2]), Value: parts[3]})
-			return nil
+			condition, err := audience.ParseCondition(text)
+			f.Where = append(f.Where, condition)
+			return err
 		})
 	})
-}
-
-func describeFilter(f audience.Filter) string {
-	var terms []string
-	add := func(label, value string) {
-		if value != "" {
-			terms = append(terms, label+" "+value)
-		}
-	}
-	add("tagged", strings.Join(f.Tags, " and "))
-	add("tagged", strings.Join(f.AnyTags, " or "))
-	add("not tagged", strings.Join(f.WithoutTags, " or "))
-	add("consent from", f.ConsentSource)
-	add("consent after", moment(f.ConsentedAfter))
-	for _, c := range f.Where {
-		terms = append(terms, fmt.Sprintf("%s %s %q", c.Attribute, c.Op, c.Value))
-	}
-	if len(terms) == 0 {
-		return "every contact"
-	}
-	return strings.Join(terms, "; ")
 }

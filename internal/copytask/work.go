@@ -84,6 +84,7 @@ func (w worker) work(ctx context.Context, job *jobs.Job[Job]) error {
 			}
 			return jobs.Snooze(0)
 		case errors.As(err, new(copywriter.Failure)):
+			_ = job.Args.set(ctx, w.DB, Pending, "retry", err.Error()) // it is only shown
 			return jobs.WithReason(batch.ReasonAIFailed, err)
 		}
 		if err != nil && (postgres.IsOutage(err) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {

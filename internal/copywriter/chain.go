@@ -11,6 +11,12 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/google/uuid"
 	"github.com/sony/gobreaker/v2"
 
@@ -75,7 +81,7 @@ func (j *job) run(ctx context.Context) (Generation, error) {
 	if ctx.Err() != nil && err != nil {
 		err = ctx.Err()
 	} else if errors.Is(err, errAllFailed) {
-		err = j.fallBack()
+		err = j.fallBack(ctx)
 	}
 
 	failure, wait := Failure{}, Wait{}
@@ -89,6 +95,10 @@ func (j *job) run(ctx context.Context) (Generation, error) {
 	default:
 		g.State, g.Reason = Failed, interrupted
 	}
+	source := cmp.Or(string(g.Source), Failed)
+	telemetry.Generations.WithLabelValues(j.Lane.Name, source).Inc()
+	j.Policy.Pulse.Add(g.MerchantID, pulse.Generation+source, 1)
+	j.Policy.Pulse.Add(g.MerchantID, pulse.AICost, g.Usage.Cost)
 	return *g, cmp.Or(j.close(ctx), err)
 }
 
@@ -126,7 +136,7 @@ func (j *job) writeOne(ctx context.Context, prompt ai.Prompt) (Variant, error) {
 		case step.Result == Written, step.Result == interrupted:
 			return v, err
 		case step.Result != Rejected && step.Result != NoText:
-			j.Logger.Warn("an AI back end gave no answer; stepping down", "backend", step.Backend, "lane", j.Lane.Name, "result", step.Result, "error", step.Detail)
+			j.Logger.WarnContext(ctx, "an AI back end gave no answer; stepping down", "backend", step.Backend, "lane", j.Lane.Name, "result", step.Result, "error", step.Detail)
 			place++
 		case prompt.Complaint != "":
 			return v, Failure{step.Result, "the model's text could not be used, even after a repair: " + step.Detail}
@@ -140,6 +150,7 @@ func (j *job) writeOne(ctx context.Context, prompt ai.Prompt) (Variant, error) {
 // ask makes one call, and notes it as a step.
 func (j *job) ask(ctx context.Context, place int, prompt ai.Prompt) (v Variant, step Step, err error) {
 	info, began := j.Backends[place].Info(), time.Now()
+	ctx, span := telemetry.Span(ctx, "write "+info.Model, trace.SpanKindClient, attribute.String("volley.backend", info.Name))
 	call, cancel := context.WithTimeout(ctx, cmp.Or(info.Timeout, j.Lane.call))
 	defer cancel()
 	answer, err := j.breakers[place].Execute(func() (ai.Answer, error) {
@@ -171,8 +182,19 @@ func (j *job) ask(ctx context.Context, place int, prompt ai.Prompt) (v Variant, 
 	if err != nil {
 		step.Detail = strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.300s", err), "\x00", ""), "?")
 	}
+	j.observe(span, step, time.Since(began))
 	j.note(step)
 	return v, step, err
+}
+
+func (j *job) observe(span trace.Span, step Step, took time.Duration) {
+	span.SetAttributes(attribute.String("volley.result", step.Result), attribute.Int64("gen_ai.usage.total_tokens", step.TotalTokens))
+	telemetry.End(span, strings.TrimPrefix(step.Result, Written))
+	telemetry.AICalls.WithLabelValues(step.Backend, j.Lane.Name, step.Result).Inc()
+	telemetry.AITokens.WithLabelValues(step.Backend).Add(float64(max(step.TotalTokens, 0)))
+	if telemetry.AICost.WithLabelValues(step.Backend).Add(max(step.Cost, 0)); step.Result != BreakerOpen {
+		telemetry.AISeconds.WithLabelValues(step.Backend, j.Lane.Name).Observe(took.Seconds())
+	}
 }
 
 func (j *job) note(step Step) {
@@ -184,14 +206,14 @@ func (j *job) note(step Step) {
 }
 
 // fallBack gives the preset, or the error that says why there is no text.
-func (j *job) fallBack() error {
+func (j *job) fallBack(ctx context.Context) error {
 	g, why := &j.generation, "no AI back end is configured"
 	if len(g.Steps) > 0 {
 		last := g.Steps[len(g.Steps)-1]
 		why = "no AI back end answered (" + last.Result + ": " + last.Detail + ")"
 	}
 	if v, found := j.shelf.presetFor(j.inspector); found {
-		j.Logger.Warn("a preset stands in for an AI's text", "lane", j.Lane.Name, "why", why)
+		j.Logger.WarnContext(ctx, "a preset stands in for an AI's text", "lane", j.Lane.Name, "why", why)
 		g.Variants, g.Detail = []Variant{v}, why+", so this is the operator's preset"
 		j.note(Step{Backend: string(FromTemplate), Model: string(FromTemplate), Result: Written})
 		return nil

@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/volley/volley/internal/node"
+
 	"github.com/volley/volley/internal/gather"
 
 	"github.com/google/uuid"
@@ -195,6 +197,14 @@ func (w *Writer) begin(ctx context.Context, c *Commission, options Options) (*jo
 		}
 	}
 	return j, <-w.openings.Join(c.MerchantID, j)
+}
+
+// Breakers returns the state of each back end's.
+func (w *Writer) Breakers() (states []node.Breaker) {
+	for _, breaker := range w.breakers {
+		states = append(states, node.Breaker{Name: breaker.Name(), Lane: w.Lane.Name, State: breaker.State().String()})
+	}
+	return states
 }
 
 // resting reports whether there are back ends, and every one's breaker is open.

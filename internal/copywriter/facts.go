@@ -18,13 +18,11 @@ var (
 	notACode  = regexp.MustCompile(`^\d+(?:AM|PM|ST|ND|RD|TH|H|X)$`)
 	thousands = regexp.MustCompile(`(\d),(\d{3})\b`)
 	amount    = regexp.MustCompile(`(?i)(?:([$€£¥]|usd|eur|gbp|rmb|cny) ?|([a-z]))?(\d+(?:\.\d+)?) ?(%|折|元|块|€|(?:percent|dollars?|euros?|pounds?|yuan|usd|eur|gbp|rmb|cny)\b)?`)
-	spelled   = regexp.MustCompile(`[一二两三四五六七八九十百千万]+[折元]`)
+	dialled   = regexp.MustCompile(`\d{3,}(?:[- ]\d{3,}){2,}`)
 )
 
 var units = strings.NewReplacer("percent", "%", "dollars", "$", "dollar", "$", "usd", "$", "euros", "€", "euro", "€", "eur", "€",
 	"pounds", "£", "pound", "£", "gbp", "£", "yuan", "¥", "rmb", "¥", "cny", "¥", "元", "¥", "块", "¥")
-
-var smallNumerals = strings.NewReplacer("一", "1", "二", "2", "两", "2", "三", "3", "四", "4", "五", "5", "六", "6", "七", "7", "八", "8", "九", "9")
 
 // facts are what a text states that a model must not make up.
 type facts struct {
@@ -54,19 +52,16 @@ func factsOf(text string) facts {
 			f.codes = append(f.codes, found[0])
 		}
 	}
-	rest = spelled.ReplaceAllStringFunc(rest, func(found string) string {
-		if !strings.ContainsAny(found, "十百千万") {
-			return smallNumerals.Replace(found)
-		}
-		f.amounts = append(f.amounts, quantity{number: found, written: found})
-		return " "
-	})
+	rest = dialled.ReplaceAllStringFunc(withDigits(rest), strings.NewReplacer("-", "", " ", "").Replace)
 	for _, found := range amount.FindAllStringSubmatch(thousands.ReplaceAllString(thousands.ReplaceAllString(rest, "$1$2"), "$1$2"), -1) {
 		number := strings.TrimLeft(found[3], "0")
 		if strings.Contains(number, ".") {
 			number = strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
 		}
 		unit := units.Replace(strings.ToLower(cmp.Or(found[1], found[4])))
+		if unit == "折" { // 8.5折 is 85折
+			number = strings.ReplaceAll(number, ".", "")
+		}
 		f.amounts = append(f.amounts, quantity{number, unit, strings.TrimSpace(found[0]), found[2] != ""})
 	}
 	return f
@@ -81,12 +76,14 @@ func (f facts) foreignTo(brief facts) string {
 	}
 	words := strings.FieldsFunc(brief.text, func(r rune) bool { return (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z') })
 	for _, code := range f.codes {
-		if !slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, code) }) {
+		if !slices.ContainsFunc(words, func(word string) bool {
+			return word == code || strings.EqualFold(word, code) && strings.ContainsAny(code, "0123456789")
+		}) {
 			return "the code " + code
 		}
 	}
 	for _, q := range f.amounts {
-		given := q.number == "" && q.unit == "" // the minutes of a full hour
+		given := q.unit == "" && (q.number == "" || slices.Contains(impliedNumbers(brief.text), q.number)) // "" is the minutes of a full hour
 		if !given && !slices.ContainsFunc(brief.amounts, func(own quantity) bool {
 			return own.number == q.number && (own.unit == q.unit || q.unit == "" || own.unit == "" && !own.inWord && q.unit != "%" && q.unit != "折")
 		}) {

@@ -40,8 +40,8 @@ func newInspector(c *Commission, owner merchant.Merchant, words wordlist.Screen)
 			given = append(given, moment.In(owner.Zone()).Format("2006-01-02 15:04 3"))
 		}
 	}
-	if in.given = factsOf(strings.Join(given, "\n")); in.to == 0 && cmp.Or(c.Region, owner.Region) == "CN" {
-		in.to = 8613800138000
+	if in.given = factsOf(strings.Join(given, "\n")); in.to == 0 {
+		in.to = sms.StandIn(cmp.Or(c.Region, owner.Region))
 	}
 	return in
 }
@@ -74,6 +74,9 @@ func (in *inspector) room() string {
 
 var (
 	quoted = regexp.MustCompile(`^(?:"([^"]*)"|“([^“”]*)”|「([^「」]*)」)$`)
+	// blank is what a model leaves to be filled in, and wrapper what it puts around a text.
+	blank   = regexp.MustCompile(`\[[^\[\]]+\]|\{[^{}]+\}|<[^<>]+>|(?:^|[^A-Za-z])[X×]{2,}(?:[^A-Za-z]|$)`)
+	wrapper = regexp.MustCompile("```|\\*\\*|" + `(?i)^(\w+[!,.] )?here(['’]s| is) (your|the|an?) (\w+ )?(sms|text|message|draft)|^(好的\PL*)?(以下|下面)是|短信文案[:：]`)
 	// apology matches the start of a refusal that comes as an ordinary answer.
 	apology = regexp.MustCompile(`(?i)^\W*((i['’]m |i am )?sorry\W+(but )?)?i( can['’]?t| cannot| won['’]t| am unable to|['’]m unable to| am not able to) (help|assist|write|create|comply|provide|generate|do that|fulfil)|` +
 		`^\W*as an ai\b|^(很|非常)?(抱歉|对不起)\PL*我(无法|不能)|^作为.{0,4}(AI|人工智能)`)
@@ -89,6 +92,8 @@ func (in *inspector) inspect(text string, preset bool) (Variant, error) {
 	})
 	added := slices.IndexFunc(own, func(name string) bool { return !slices.Contains(in.variables, name) })
 	word, foreign := in.words.Find(placeholder.ReplaceAllString(text, "0")), factsOf(text).foreignTo(in.given)
+	unfilled := blank.FindString(placeholder.ReplaceAllString(text, "_"))
+	dropped := slices.IndexFunc(in.Exact, func(value string) bool { return !strings.Contains(text, value) })
 	switch {
 	case wordlist.Letters(text) == "", apology.MatchString(text):
 		return v, fmt.Errorf("%w: the answer was blank, or a refusal", ai.ErrNoText)
@@ -102,6 +107,12 @@ func (in *inspector) inspect(text string, preset bool) (Variant, error) {
 		return v, fmt.Errorf("it has a variable that the brief has not: {{%.50s}}", own[added])
 	case strings.Count(text, "{{") != len(own):
 		return v, errors.New("it has a variable that is not written as {{name}}")
+	case unfilled != "" && !strings.Contains(in.Brief, unfilled):
+		return v, fmt.Errorf("it leaves %.50s to be filled in", unfilled)
+	case wrapper.MatchString(text):
+		return v, errors.New("it has a note or formatting around the text")
+	case dropped >= 0 && !preset:
+		return v, fmt.Errorf("it has lost %q", in.Exact[dropped])
 	case foreign != "":
 		return v, fmt.Errorf("it has %.100s, which the brief does not give", foreign)
 	case v.Parts > in.maxParts():

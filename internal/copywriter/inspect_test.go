@@ -30,8 +30,15 @@ func TestATextStatesOnlyWhatItsBriefDoes(t *testing.T) {
 		{english, "I'm sorry, but I can't help with {{name}}.", "refusal"},
 		{english, "{{name}}" + strings.Repeat(" hello", 22), "2 parts"},
 		{chinese, "全场8折，满200元立减30块，口令：VIPDAY", ""},
+		{english, "Hi {{name}}, sale at [Store Name]", "[Store Name]"},
+		{english, "Sure! Here's your SMS: Hi {{name}}", "a note"},
+		{english, "Hi {{name}}, use code SHOES", "the code SHOES"},
+		{"Buy one get one free on March 8 until 21:00, call 4001234567", "Buy 1 get 1 free, 3/8 until 9pm: 400-123-4567", ""},
+		{"双十一全场8.5折，充1万送500", "双11八五折，充10000送500，一起来", ""},
+		{chinese, "满200减五十", "50"},
+		{chinese, "【XX商场】全场八折", "XX"},
 		{chinese, "全场七折", "7折"},
-		{chinese, "送五十元", "五十元"},
+		{chinese, "送五十元", "50元"},
 		{chinese, strings.Repeat("好", 70), "2 parts"},
 	} {
 		c := &Commission{Request: Request{Brief: test.brief, Campaign: Campaign{BannedWords: []string{"casino"}, MaxParts: 1}}}

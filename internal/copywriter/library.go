@@ -33,6 +33,12 @@ func Prompts(ctx context.Context, db sqlx.QueryerContext, before, limit int) (pr
 	return prompts, err
 }
 
+// LatestPrompt returns the one in force.
+func LatestPrompt(ctx context.Context, db sqlx.QueryerContext) (Prompt, error) {
+	prompts, err := Prompts(ctx, db, 1<<31, 1)
+	return append(prompts, Prompt{})[0], err
+}
+
 // SetPrompt puts a new version in force.
 func SetPrompt(ctx context.Context, tx *sqlx.Tx, text, author string) (p Prompt, err error) {
 	if strings.TrimSpace(text) == "" {
@@ -113,12 +119,12 @@ type library struct {
 }
 
 func loadLibrary(ctx context.Context, db *sqlx.DB, _ *library, _ int64) (*library, error) {
-	prompts, promptErr := Prompts(ctx, db, 1<<31, 1)
+	prompt, promptErr := LatestPrompt(ctx, db)
 	presets, err := Presets(ctx, db)
 	if err := errors.Join(promptErr, err); err != nil {
 		return nil, err
 	}
-	return &library{prompts[0], presets}, nil
+	return &library{prompt, presets}, nil
 }
 
 // fill puts values into the prompt in one pass, so that none is read for variables itself.

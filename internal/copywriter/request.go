@@ -47,6 +47,8 @@ type Commission struct {
 	// Category and Region say how the text will be dressed and counted. The defaults are marketing, and the merchant's.
 	Category batch.Category `json:"category,omitempty"`
 	Region   string         `json:"region,omitempty"`
+	// Exact are values in the brief that the text has to repeat.
+	Exact []string `json:"exact,omitempty"`
 	// Coupon says that {{coupon}} stands for a code, which not even a preset may leave out.
 	Coupon bool `json:"coupon,omitempty"`
 }
@@ -86,6 +88,8 @@ func (r *Request) CheckForm() error {
 	switch {
 	case strings.TrimSpace(r.Brief) == "" || utf8.RuneCountInString(r.Brief) > batch.MaxBrief || strings.ContainsRune(r.Brief, 0):
 		return fault.Invalid.New("invalid_text", "give a brief of up to %d characters, without NUL", batch.MaxBrief)
+	case strings.Count(r.Brief, "{{") != len(variablesOf(r.Brief)):
+		return fault.Invalid.New("invalid_text", "in brief, a variable is not written as {{name}}")
 	case utf8.RuneCountInString(r.Industry) > 50 || strings.ContainsFunc(r.Industry, unicode.IsControl):
 		return invalid("industry is one line of up to 50 characters")
 	case r.Variants < 0 || r.Variants > mostVariants:

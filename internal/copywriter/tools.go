@@ -44,7 +44,7 @@ func tool[T any](j *job, name, description string, look func(context.Context) (T
 			return json.Marshal(found)
 		})
 		if err != nil {
-			j.Logger.Warn("a model's tool failed", "tool", name, "error", err)
+			j.Logger.WarnContext(ctx, "a model's tool failed", "tool", name, "error", err)
 			return `{"error": "not available just now; write without it"}`
 		}
 		return string(result)

@@ -73,9 +73,8 @@ func (d *Directory) mayExist(name []byte) bool {
 	return d.known.Get().mayHold(name) || d.known.Fresh().mayHold(name)
 }
 
-// Authenticate returns who has a secret, or [access.ErrUnknownKey].
-func (d *Directory) Authenticate(ctx context.Context, secret string) (access.Caller, error) {
-	hash := access.HashOf(secret)
+// Authenticate returns who has a key, or [access.ErrUnknownKey].
+func (d *Directory) Authenticate(ctx context.Context, hash access.Hash) (access.Caller, error) {
 	if !d.mayExist(hash[:]) {
 		return access.Caller{}, access.ErrUnknownKey
 	}

@@ -82,7 +82,7 @@ func (s *sender) screen(ctx context.Context, group []outgoing) (a admission, err
 		switch {
 		case barred[i] != nil:
 			if a.skip(s, m, barred[i].Reason, barred[i].Detail); barred[i] == &banned {
-				s.Policy.Tally.Add(rule.Bans, false, 1)
+				s.Policy.Refused(s.batch.MerchantID, rule.Bans, 1)
 			}
 		case s.paid(m):
 			a.admitted = append(a.admitted, m)
@@ -127,6 +127,6 @@ func (t *turn) refreshQuota(ctx context.Context, parts int) error {
 	if t.quotaLeft.Store(left); err != nil || left >= int64(parts) {
 		return err
 	}
-	t.Policy.Tally.Add(rule.DailyQuota, false, 1)
+	t.Policy.Refused(t.batch.MerchantID, rule.DailyQuota, 1)
 	return wait{waitDailyQuota, max(time.Until(status.ResetsAt), time.Second)}
 }

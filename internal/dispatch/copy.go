@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -77,7 +78,13 @@ func (p *plan) collectTexts(ctx context.Context, indexes []int) (written []int, 
 			if err != nil {
 				return nil, err
 			}
-			orders[first+index] = p.commission(brief, recipient.Phone)
+			c := p.commission(brief, recipient.Phone)
+			for _, value := range recipient.Values { // an order's number is the point of a notification, where an offer may only be inspired by a value
+				if p.batch.Category != batch.Marketing && strings.ContainsAny(value, "0123456789") && strings.Contains(brief, value) {
+					c.Exact = append(c.Exact, value)
+				}
+			}
+			orders[first+index] = c
 			fallthrough
 		case item.State == copytask.Pending:
 			p.slice.PutOff(index, lookAgain, cmp.Or(item.Reason, waitWriting))

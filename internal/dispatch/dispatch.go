@@ -116,7 +116,7 @@ func (d *Dispatcher) work(ctx context.Context, job *jobs.Job[batch.Turn]) error 
 		return jobs.Snooze(time.Until(snooze.Time))
 	}
 	if err != nil {
-		d.Logger.Warn("a turn was cut short; the batch will go on", "batch", job.Args.BatchID, "error", err)
+		d.Logger.WarnContext(ctx, "a turn was cut short; the batch will go on", "batch", job.Args.BatchID, "error", err)
 		return jobs.Snooze(time.Second)
 	}
 	return nil

@@ -18,10 +18,7 @@ func (d *Dispatcher) ReportLinks(ctx context.Context) {
 	var reported []channel.Link
 	var reportedAt time.Time
 	for {
-		links := make([]channel.Link, len(d.lines))
-		for i, l := range d.lines {
-			links[i] = l.link()
-		}
+		links := d.Links()
 		// The turns report a database that is down.
 		if due := time.Since(reportedAt) > heartbeat || !slices.Equal(links, reported); due && channel.Report(ctx, d.DB, worker, links) == nil {
 			reported, reportedAt = links, time.Now()
@@ -33,6 +30,14 @@ func (d *Dispatcher) ReportLinks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = channel.Report(ctx, d.DB, worker, nil) // they would run out by themselves
+}
+
+// Links returns how this worker finds its channels.
+func (d *Dispatcher) Links() (links []channel.Link) {
+	for _, l := range d.lines {
+		links = append(links, l.link())
+	}
+	return links
 }
 
 func (l *line) link() channel.Link {

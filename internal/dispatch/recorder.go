@@ -5,6 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/volley/volley/internal/optout"
 
 	"github.com/volley/volley/internal/batch"
@@ -47,15 +50,26 @@ func (r *recorder) stop() {
 func (r *recorder) report(group []outgoing, results []sms.Result, probe bool) {
 	s, changes, weight := r.sender, make([]batch.Change, len(results)), 0
 	clock := retryClock{delays: s.RetryDelays, now: time.Now()}
+	var outcomes [sms.Unknown + 1]float64
 	for i, result := range results {
 		m := group[result.Index]
+		outcomes[min(result.Outcome, sms.Unknown)]++
 		if result.Outcome == sms.Throttled {
 			s.line.rest()
 		} else if probe && result.Outcome == sms.Temporary { // an open breaker spends no retry
 			result.Outcome = sms.AccountFault
 		}
 		changes[i] = batch.Change{Index: m.index, Status: answered(s.slice.Statuses[m.index], result, &clock)}
+		if status := &changes[i].Status; status.State == batch.Pending && status.Reason == batch.ReasonCarrierError {
+			telemetry.Retries.WithLabelValues(s.line.info.Name).Inc()
+		}
 		weight += s.line.weight(m)
+	}
+	for outcome, count := range outcomes {
+		if name := sms.Outcome(outcome).String(); count > 0 {
+			telemetry.Sends.WithLabelValues(s.line.info.Name, name).Add(count)
+			s.Policy.Pulse.Add(s.batch.MerchantID, pulse.Answer+name, count)
+		}
 	}
 	s.line.free(weight, 0)
 	r.answers <- changes
@@ -71,7 +85,7 @@ func (r *recorder) record(ctx context.Context, changes []batch.Change) {
 		err = s.slice.SettleLate(ctx, changes)
 	}
 	if err != nil {
-		s.Logger.Error("a carrier's answers were not recorded; their messages will be unknown", "batch", s.batch.ID, "messages", len(changes), "error", err)
+		s.Logger.ErrorContext(ctx, "a carrier's answers were not recorded; their messages will be unknown", "batch", s.batch.ID, "messages", len(changes), "error", err)
 		return
 	}
 	r.watchFailures(ctx, changes)
@@ -84,7 +98,7 @@ func (r *recorder) heedOptOuts(ctx context.Context, changes []batch.Change) {
 		if status := &changes[i].Status; status.Reason == batch.ReasonOptedOut {
 			phone := s.slice.Recipients[changes[i].Index].Phone
 			if err := optout.Block(ctx, s.DB, phone, sms.SenderKey(status.Channel, status.From), s.batch.MerchantID); err != nil {
-				s.Logger.Warn("an opt-out was not recorded; the carrier will tell again", "batch", s.batch.ID, "error", err)
+				s.Logger.WarnContext(ctx, "an opt-out was not recorded; the carrier will tell again", "batch", s.batch.ID, "error", err)
 			}
 		}
 	}
@@ -105,6 +119,6 @@ func (r *recorder) watchFailures(ctx context.Context, changes []batch.Change) {
 		return
 	}
 	if err := s.batch.PauseIfFailing(ctx, s.DB, s.Logger); err != nil {
-		s.Logger.Warn("cannot tell whether a batch should pause", "batch", s.batch.ID, "error", err)
+		s.Logger.WarnContext(ctx, "cannot tell whether a batch should pause", "batch", s.batch.ID, "error", err)
 	}
 }

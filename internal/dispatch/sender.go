@@ -8,6 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/pause"
 	"github.com/volley/volley/sms"
@@ -129,7 +134,7 @@ func (s *sender) sendGroup(ctx, admitting, recording context.Context, waiting []
 // refund gives the rules back what was charged for a group that does not go.
 func (s *sender) refund(ctx context.Context, a admission) {
 	if err := s.Policy.Limiter.RefundGroup(context.WithoutCancel(ctx), a.verdict.GroupDecision, 0); err != nil {
-		s.Logger.Warn("a group that was not sent stays charged", "batch", s.batch.ID, "error", err)
+		s.Logger.WarnContext(ctx, "a group that was not sent stays charged", "batch", s.batch.ID, "error", err)
 	}
 }
 
@@ -202,7 +207,7 @@ func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot, pa
 		booked, err = s.line.awaitSlot(ctx, group)
 	}
 	if err == nil && !s.barred(messages) {
-		s.line.channel.Send(ctx, messages, report)
+		s.transmit(ctx, messages, report)
 		return
 	}
 	results := make([]sms.Result, len(group))
@@ -210,4 +215,18 @@ func (s *sender) handOver(ctx context.Context, group []outgoing, booked slot, pa
 		results[i] = sms.Result{Index: i, Outcome: sms.Unavailable}
 	}
 	report(results)
+}
+
+// tracedGroups is how many of a turn's groups get a span, or a large batch would make a trace that no viewer opens.
+const tracedGroups = 20
+
+func (s *sender) transmit(ctx context.Context, messages []sms.Message, report func([]sms.Result)) {
+	name, began := s.line.info.Name, time.Now()
+	if s.groups.Add(1) <= tracedGroups {
+		var span trace.Span
+		ctx, span = telemetry.Span(ctx, "send "+name, trace.SpanKindClient, attribute.Int("volley.messages", len(messages)), attribute.Stringer("volley.batch", s.batch.ID))
+		defer span.End()
+	}
+	s.line.channel.Send(ctx, messages, report)
+	telemetry.SendSeconds.WithLabelValues(name).Observe(time.Since(began).Seconds())
 }

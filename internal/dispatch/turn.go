@@ -31,6 +31,7 @@ type turn struct {
 	quotaLeft atomic.Int64
 	// moved is set once the turn has handed a group over.
 	moved  atomic.Bool
+	groups atomic.Int32
 	began  time.Time
 	length time.Duration
 }

@@ -151,7 +151,7 @@ func TestRacingRepeatsMakeOneBatch(t *testing.T) {
 	}
 }
 
-var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks|generation|token-usage)`)
+var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks|generation|token-usage|me$|console-links|activity|audit-log|columns|measurements)`)
 
 func TestWhoMayCallWhat(t *testing.T) {
 	a := newAPI(t)
@@ -177,7 +177,7 @@ func TestWhoMayCallWhat(t *testing.T) {
 	decode[json.RawMessage](a.call(a.shop, "POST /v1/audiences", `{"name": "admin"}`), 201)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/contacts/13800138000", `{}`), 200)
 	decode[json.RawMessage](a.call(a.shop, "PUT /v1/opt-outs/13800138000", ""), 200)
-	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks", "generations", "generation-tasks", "token-usage"} {
+	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks", "generations", "generation-tasks", "token-usage", "audit-log"} {
 		if rivals := a.messages(rival, "/v1/"+path); len(rivals) != 0 {
 			t.Errorf("a rival sees %d %s", len(rivals), path)
 		}

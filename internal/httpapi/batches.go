@@ -115,7 +115,7 @@ func (s *server) tallying(sender campaign.Sender) campaign.Sender {
 	sender.Banned = func(number sms.Number) bool {
 		banned := isBanned(number)
 		if banned {
-			s.Policy.Tally.Add(rule.Bans, false, 1)
+			s.Policy.Refused(sender.ID, rule.Bans, 1)
 		}
 		return banned
 	}

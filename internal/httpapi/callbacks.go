@@ -52,5 +52,5 @@ func (s *server) takeCallback(w http.ResponseWriter, request *http.Request, carr
 	} else if err != nil {
 		err = fault.Malformed.New("invalid_request", "%v; whatever else it held was taken", err)
 	}
-	return cmp.Or(inbound.Inbox{DB: s.DB, Logger: s.Logger}.Receive(request.Context(), carrier.Info(), received), err)
+	return cmp.Or(inbound.Inbox{DB: s.DB, Pulse: s.Policy.Pulse, Logger: s.Logger}.Receive(request.Context(), carrier.Info(), received), err)
 }

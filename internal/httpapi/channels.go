@@ -21,7 +21,7 @@ func (s *server) pauseChannel(paused bool) func(context.Context, *ByName) (chann
 
 // Pace is an operator's rate for a channel.
 type Pace struct {
-	Rate *float64 `json:"rate" nullable:"true" minimum:"0.001" maximum:"10000000" doc:"Parts a second. Null goes back to the rate in the channel's URL."`
+	Rate *float64 `json:"rate" required:"false" nullable:"true" minimum:"0.001" maximum:"10000000" doc:"Parts a second. Null goes back to the rate in the channel's URL."`
 }
 
 func (s *server) paceChannel(ctx context.Context, input *replacement[Pace]) (channel.Status, error) {

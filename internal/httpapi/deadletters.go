@@ -20,8 +20,13 @@ func (s *server) listDeadLetters(ctx context.Context, input *deadLettersInput) (
 		})
 }
 
-func (s *server) listCauses(ctx context.Context, filter *deadletter.Filter) (Page[jobs.CauseCount], error) {
-	causes, err := s.deadLetters.Causes(ctx, *filter)
+type causesInput struct {
+	Paging
+	deadletter.Filter
+}
+
+func (s *server) listCauses(ctx context.Context, input *causesInput) (Page[jobs.CauseCount], error) {
+	causes, err := s.deadLetters.Causes(ctx, input.Filter)
 	return Page[jobs.CauseCount]{Items: append([]jobs.CauseCount{}, causes...)}, err
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/volley/volley/internal/gather"
 	"github.com/volley/volley/internal/idempotency"
 	"github.com/volley/volley/internal/pause"
@@ -18,6 +20,7 @@ type gatherer[Kind comparable, In, Out any] struct {
 type arrival[In any] struct {
 	input   In
 	request idempotency.Request
+	span    trace.SpanContext
 }
 
 func newGatherer[Kind comparable, In, Out any](
@@ -30,7 +33,8 @@ func newGatherer[Kind comparable, In, Out any](
 		for i, a := range group {
 			inputs[i], requests[i] = a.input, a.request
 		}
-		return serve(ctx, kind, inputs, requests)
+		// The work of a group goes on in the trace of its first call.
+		return serve(trace.ContextWithSpanContext(ctx, group[0].span), kind, inputs, requests)
 	}
 	return g
 }
@@ -38,7 +42,7 @@ func newGatherer[Kind comparable, In, Out any](
 // join returns when the call's group has been dealt with, whatever becomes of ctx. That only ends the wait for a racing twin.
 func (g *gatherer[Kind, In, Out]) join(ctx context.Context, kind Kind, input In, request idempotency.Request) idempotency.Outcome[Out] {
 	for {
-		if outcome := <-g.Join(kind, arrival[In]{input, request}); !errors.Is(outcome.Err, idempotency.ErrRacing) || pause.For(ctx, 5*time.Millisecond) != nil {
+		if outcome := <-g.Join(kind, arrival[In]{input, request, trace.SpanContextFromContext(ctx)}); !errors.Is(outcome.Err, idempotency.ErrRacing) || pause.For(ctx, 5*time.Millisecond) != nil {
 			return outcome
 		}
 	}

@@ -9,6 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/volley/volley/internal/pulse"
+
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
@@ -37,6 +41,7 @@ var groupRoutes = []string{rule.Any, rule.Admin, rule.Login}
 type visit struct {
 	call   huma.Context
 	caller access.Caller
+	key    access.Hash
 	ip     netip.Addr
 }
 
@@ -72,11 +77,11 @@ func (s *server) intercept(who callers, route string) func(huma.Context, func(hu
 
 func (s *server) admit(ctx context.Context, v *visit, who callers, route string) (err error) {
 	if !s.nodeBucket.Allow() {
-		s.Policy.Tally.Add(rule.NodeBucket, false, 1)
+		s.Policy.Refused(pulse.Fleet, rule.NodeBucket, 1)
 		return v.tooMany(overloaded, time.Second)
 	}
 
-	if v.caller, err = s.authenticate(ctx, v.call.Header("Authorization")); errors.Is(err, access.ErrUnknownKey) {
+	if err = s.authenticate(ctx, v); errors.Is(err, access.ErrUnknownKey) {
 		if _, err := s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Login}, ClientIP: v.ip}); err != nil {
 			return err
 		}
@@ -89,6 +94,8 @@ func (s *server) admit(ctx context.Context, v *visit, who callers, route string)
 	// Operators are never banned, or a wrong ban could not be lifted.
 	merchantID, bans := v.caller.MerchantID, s.Policy.Bans()
 	switch {
+	case v.actFor(ctx, who):
+		_, err = s.applyRules(ctx, v, policy.Call{Routes: []string{rule.Admin}, ClientIP: v.ip})
 	case merchantID != nil && bans.Merchant(*merchantID):
 		return s.banned(v, bannedMerchant)
 	case merchantID != nil && bans.IP(v.ip):
@@ -105,12 +112,39 @@ func (s *server) admit(ctx context.Context, v *visit, who callers, route string)
 	return err
 }
 
-func (s *server) authenticate(ctx context.Context, authorization string) (access.Caller, error) {
-	scheme, secret, _ := strings.Cut(authorization, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return access.Caller{}, access.ErrUnknownKey
+// Login is who makes a call from the console, in place of a key in its header. Only this process can set one.
+type Login struct {
+	Key access.Hash
+	// For is the merchant that an operator has chosen, if any. An operator could make itself that merchant's key anyway.
+	For *uuid.UUID
+}
+
+type loginKey struct{}
+
+// WithLogin returns the context for such a call.
+func WithLogin(ctx context.Context, login Login) context.Context {
+	return context.WithValue(ctx, loginKey{}, login)
+}
+
+func (s *server) authenticate(ctx context.Context, v *visit) (err error) {
+	scheme, secret, _ := strings.Cut(v.call.Header("Authorization"), " ")
+	if login, ok := ctx.Value(loginKey{}).(Login); ok {
+		v.key = login.Key
+	} else if v.key = access.HashOf(strings.TrimSpace(secret)); !strings.EqualFold(scheme, "Bearer") {
+		return access.ErrUnknownKey
 	}
-	return s.Directory.Authenticate(ctx, strings.TrimSpace(secret))
+	v.caller, err = s.Directory.Authenticate(ctx, v.key)
+	return err
+}
+
+// actFor turns an operator into the merchant that it has chosen, for that merchant's calls and for reading.
+func (v *visit) actFor(ctx context.Context, who callers) bool {
+	login, _ := ctx.Value(loginKey{}).(Login)
+	acts := login.For != nil && v.caller.OperatorID != nil && (who == merchants || who == anyKey && v.call.Method() == http.MethodGet)
+	if acts {
+		v.caller.Holder = access.Holder{MerchantID: login.For}
+	}
+	return acts
 }
 
 func (v *visit) merchantCall(route string) policy.Call {
@@ -131,7 +165,7 @@ func (s *server) endUser(v *visit, ip string) (address netip.Addr, err error) {
 }
 
 func (s *server) banned(v *visit, why phrase) error {
-	s.Policy.Tally.Add(rule.Bans, false, 1)
+	s.Policy.Refused(v.caller.ID(), rule.Bans, 1)
 	return v.refusal(http.StatusForbidden, why)
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/volley/volley/internal/fault"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
@@ -34,6 +36,10 @@ func (s *server) restorePrompt(ctx context.Context, input *struct {
 	return inTx(ctx, s.DB, func(tx *sqlx.Tx) (copywriter.Prompt, error) {
 		return copywriter.RestorePrompt(ctx, tx, input.Version, caller(ctx).Operator)
 	})
+}
+
+func (s *server) getPrompt(ctx context.Context, _ *struct{}) (copywriter.Prompt, error) {
+	return copywriter.LatestPrompt(ctx, s.DB)
 }
 
 func (s *server) listPrompts(ctx context.Context, paging *Paging) (Page[copywriter.Prompt], error) {
@@ -114,6 +120,9 @@ func (s *server) addWords(ctx context.Context, _ *struct{}) (Import, error) {
 		var words []string
 		err = result.Read(rows, func(row list.Row) error {
 			word, err := wordlist.Tidy(row.Phone)
+			if u.isFile && row.Values[0] != "" {
+				return list.Fatal(fault.Invalid.New("invalid_word", "line %d: %v", row.Line, wordlist.ErrSeveral))
+			}
 			if isHeader := u.isFile && result.Total == 1 && slices.Contains(wordHeaders, word); err == nil && !isHeader {
 				words = append(words, word)
 			}

@@ -73,6 +73,7 @@ var faultStatuses = map[fault.Kind]int{
 // problemFor shows the caller its own faults, and keeps ours for the log.
 func (s *server) problemFor(ctx context.Context, err error, path string) *Problem {
 	if problem, ok := errors.AsType[*Problem](err); ok {
+		s.logRefusal(ctx, path, problem)
 		return problem
 	}
 	if f, ok := errors.AsType[*fault.Error](err); ok {
@@ -82,7 +83,7 @@ func (s *server) problemFor(ctx context.Context, err error, path string) *Proble
 		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")
 	}
 	if ctx.Err() == nil {
-		s.Logger.Error("a request failed", "route", path, "error", err)
+		s.Logger.ErrorContext(ctx, "a request failed", "route", path, "error", err)
 	}
 	if ctx.Err() != nil || postgres.IsOutage(err) {
 		return newProblem(http.StatusServiceUnavailable, "unavailable", "the database did not answer; try again, with the same Idempotency-Key")

@@ -137,6 +137,7 @@ func (s *server) listVersions(ctx context.Context, input *versionsInput) (Page[r
 }
 
 type refusalsInput struct {
+	Paging
 	Rule string `query:"rule"`
 	Days int    `query:"days" default:"7" minimum:"1" maximum:"366"`
 }

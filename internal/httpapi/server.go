@@ -55,6 +55,7 @@ type server struct {
 	api         huma.API
 	deadLetters deadletter.Queue
 	nodeBucket  *rate.Limiter
+	refusalLog  *rate.Limiter
 	singles     *singleGatherer
 	claims      *claimGatherer
 	// limitable are the routes that a rule may name.
@@ -79,9 +80,10 @@ func New(settings Config) http.Handler {
 	s := &server{
 		Config: settings, api: humago.New(mux, config), deadLetters: deadletter.Queue{DB: settings.DB},
 		nodeBucket: rate.NewLimiter(rate.Limit(settings.NodeRate), settings.NodeRate), limitable: slices.Clone(groupRoutes),
-		singles:   newGatherer(batch.MaxSingles, settings.storeSingles),
-		claims:    newClaimGatherer(settings),
-		longLists: make(chan struct{}, concurrentLongLists),
+		refusalLog: rate.NewLimiter(5, 20),
+		singles:    newGatherer(batch.MaxSingles, settings.storeSingles),
+		claims:     newClaimGatherer(settings),
+		longLists:  make(chan struct{}, concurrentLongLists),
 	}
 	s.routes()
 	// Set afterwards, or huma would read the body into memory.
@@ -93,6 +95,7 @@ func New(settings Config) http.Handler {
 	config.Paths["/v1/opt-outs/import"].Post.RequestBody = describeUpload[jsonOptOuts, formOptOuts](config.Components.Schemas)
 	config.Paths["/v1/words"].Post.RequestBody = describeUpload[Words, formWords](config.Components.Schemas)
 	config.Paths["/v1/generation-tasks"].Post.RequestBody = describeUpload[jsonTask, FileFields](config.Components.Schemas)
+	config.Paths["/v1/columns"].Post.RequestBody = describeUpload[FileFields, FileFields](config.Components.Schemas)
 	config.Paths["/v1/schedules"].Post.MaxBodyBytes, config.Paths["/v1/schedules/{id}"].Patch.MaxBodyBytes = maxScheduleBytes, maxScheduleBytes
 	boundTimes(config.Components.Schemas)
 	describeDownload(config.Paths["/v1/batches/preview/skipped"].Post)
@@ -139,11 +142,14 @@ func route[In, Out any](s *server, who callers, method, path string, status int,
 	}
 	huma.Register(s.api, huma.Operation{
 		OperationID: huma.GenerateOperationID(method, path, new(answer[Out])), Method: method, Path: path, DefaultStatus: status,
-		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{s.intercept(who, name)},
+		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{observe(name), s.intercept(who, name)},
 	}, func(ctx context.Context, input *In) (*answer[Out], error) {
 		body, err := handle(ctx, input)
 		if err != nil {
-			return nil, s.problemFor(ctx, err, path)
+			return nil, s.problemFor(ctx, err, name)
+		}
+		if audited(name) {
+			recordChange(ctx, s, who, summary, input, body)
 		}
 		if who == operators && method != http.MethodGet {
 			s.catchUp(ctx)

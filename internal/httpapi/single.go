@@ -90,7 +90,7 @@ func (s *server) createMessage(ctx context.Context, input *creation[MessageReque
 	}
 	if !outcome.Created {
 		if err := s.Policy.Limiter.Refund(context.WithoutCancel(ctx), decision); err != nil {
-			s.Logger.Warn("a message that was not stored stays charged", "error", err)
+			s.Logger.WarnContext(ctx, "a message that was not stored stays charged", "error", err)
 		}
 	}
 
@@ -151,7 +151,7 @@ func (s *server) checkMessage(ctx context.Context, v *visit, body MessageRequest
 }
 
 func (s *server) quotaRefusal(ctx context.Context, v *visit, single *batch.Single) error {
-	s.Policy.Tally.Add(rule.DailyQuota, false, 1)
+	s.Policy.Refused(single.MerchantID, rule.DailyQuota, 1)
 	status, err := quota.Get(ctx, s.DB, single.MerchantID, single.OnSandbox())
 	if err != nil {
 		return err

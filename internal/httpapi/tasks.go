@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -114,7 +115,9 @@ func (s *server) createTask(ctx context.Context, input *Idempotent) (copytask.Ta
 // commission checks only an item's form. What else may refuse it fails that item alone, in its turn.
 func (s *server) commission(ctx context.Context, item TaskItem, owners map[string]*merchant.Merchant) (c copywriter.Commission, err error) {
 	if owners[item.Merchant] == nil {
-		if owners[item.Merchant], err = s.narrowed(ctx, item.Merchant); err != nil {
+		if owners[item.Merchant], err = s.narrowed(ctx, item.Merchant); fault.IsMissing(err) {
+			return c, fault.Missing(fmt.Sprintf("merchant: %.100q", item.Merchant))
+		} else if err != nil {
 			return c, err
 		} else if owners[item.Merchant] == nil {
 			return c, fault.Invalid.New("invalid_request", "an operator names each brief's merchant")

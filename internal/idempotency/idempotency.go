@@ -128,9 +128,5 @@ func Blank(ctx context.Context, tx *sqlx.Tx, createdAt time.Time, id string, fie
 
 // Prune deletes the keys that have run out, in small steps.
 func Prune(ctx context.Context, db *sqlx.DB) error {
-	for {
-		if deleted, err := postgres.DeleteOld(ctx, db, "idempotency_keys", "created_at", Life); err != nil || deleted < postgres.DeleteStep {
-			return err
-		}
-	}
+	return postgres.DeleteAllOld(ctx, db, "idempotency_keys", "created_at", Life)
 }

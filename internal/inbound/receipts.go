@@ -9,6 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -33,6 +36,7 @@ const (
 // Inbox is safe for concurrent use.
 type Inbox struct {
 	DB     *sqlx.DB
+	Pulse  *pulse.Recorder
 	Logger *slog.Logger
 }
 
@@ -41,6 +45,15 @@ func (in Inbox) Receive(ctx context.Context, info sms.Info, inbound sms.Inbound)
 	if err := store(ctx, in.DB, info.Name, inbound.Receipts, 0); err != nil {
 		return err
 	}
+	var counts [sms.Undelivered + 1]float64
+	for _, receipt := range inbound.Receipts {
+		counts[min(receipt.Delivery, sms.Undelivered)]++
+	}
+	for delivery, name := range [...]string{"en_route", "delivered", "undelivered"} {
+		telemetry.Receipts.WithLabelValues(info.Name, name).Add(counts[delivery])
+	}
+	in.Pulse.Add(pulse.Fleet, pulse.Delivered+info.Name, counts[sms.Delivered])
+	in.Pulse.Add(pulse.Fleet, pulse.Undelivered+info.Name, counts[sms.Undelivered])
 	for _, reply := range inbound.Replies {
 		if err := postgres.InTx(ctx, in.DB, func(tx *sqlx.Tx) error { return takeReply(ctx, tx, info, reply) }); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/volley/volley/sms"
 )
@@ -69,6 +70,30 @@ func (f File) open() (table, error) {
 		return openWorkbook(f.Content, f.FileOptions)
 	}
 	return openText(io.NewSectionReader(f.Content, 0, f.Content.Size()), f.FileOptions)
+}
+
+// Columns are a file's.
+type Columns struct {
+	Names []string `json:"names" doc:"The headers. A file without them has its columns' places, from 1."`
+	Phone string   `json:"phone" doc:"The one with the numbers. Empty when that is not clear."`
+}
+
+// Columns reads as far as it needs to tell them.
+func (f File) Columns() (Columns, error) {
+	t, err := f.open()
+	if err == nil {
+		defer t.close()
+	} else if t.doubt == nil || t.width == 0 {
+		return Columns{}, err
+	}
+	c := Columns{Names: slices.Clone(t.header)}
+	for place := len(c.Names); place < t.width; place++ {
+		c.Names = append(c.Names, strconv.Itoa(place+1))
+	}
+	if t.doubt == nil && t.phone < len(c.Names) {
+		c.Phone = c.Names[t.phone]
+	}
+	return c, nil
 }
 
 // Rows is the file's [Reader].

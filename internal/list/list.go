@@ -106,7 +106,7 @@ func variableNamed(name string, variables, values []string) int {
 }
 
 // Lines reads the first cell of each line as its phone, for lists of things other than
-// numbers. It leaves out empty lines and comments.
+// numbers. Any further cells are its one value. It leaves out empty lines and comments.
 func Lines(from io.Reader, encoding string) Rows {
 	return Yielding(func(yield func(Row) bool) error {
 		text, _, err := decode(from, encoding)
@@ -115,11 +115,12 @@ func Lines(from io.Reader, encoding string) Rows {
 		}
 		scanner := bufio.NewScanner(text)
 		for line := 1; scanner.Scan(); line++ {
-			cell := scanner.Text()
-			if end := strings.IndexAny(cell, ",;\t#"); end >= 0 {
-				cell = cell[:end]
+			cell, _, _ := strings.Cut(scanner.Text(), "#")
+			rest := ""
+			if end := strings.IndexAny(cell, ",;\t"); end >= 0 {
+				cell, rest = cell[:end], strings.Trim(cell[end:], ",;\t\" ")
 			}
-			if cell = strings.Trim(cell, `" `); cell != "" && !yield(Row{Line: line, Phone: cell}) {
+			if cell = strings.Trim(cell, `" `); cell != "" && !yield(Row{Line: line, Phone: cell, Values: []string{rest}}) {
 				return nil
 			}
 		}

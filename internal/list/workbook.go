@@ -43,7 +43,7 @@ func openWorkbook(content Content, options FileOptions) (t table, err error) {
 
 	sheet, l, err := w.chooseSheet(options)
 	if err != nil {
-		return t, err
+		return table{layout: l}, err
 	}
 	next, err := w.records(sheet)
 	return table{layout: l, next: next, close: w.close}, err

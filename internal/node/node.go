@@ -3,7 +3,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +32,7 @@ type Roster struct {
 	db     *sqlx.DB
 	id     uuid.UUID
 	role   Role
+	report atomic.Pointer[Report]
 	counts atomic.Pointer[map[Role]int]
 
 	stop    context.CancelFunc
@@ -56,13 +59,14 @@ func Join(ctx context.Context, db *sqlx.DB, role Role) (*Roster, error) {
 }
 
 func (r *Roster) beat(ctx context.Context) error {
+	report, _ := json.Marshal(cmp.Or(r.report.Load(), &Report{})) // this type always can be
 	var others []Role
 	// The longer life for those seen just before our own last beat keeps an outage of
 	// the database from emptying the roster.
 	err := r.db.SelectContext(ctx, &others, `
-		WITH beat AS (INSERT INTO nodes VALUES ($1, $2, now()) ON CONFLICT (id) DO UPDATE SET seen_at = now())
+		WITH beat AS (INSERT INTO nodes VALUES ($1, $2, now(), $3) ON CONFLICT (id) DO UPDATE SET seen_at = now(), report = $3)
 		SELECT role FROM nodes WHERE id <> $1
-			AND seen_at > coalesce((SELECT seen_at FROM nodes WHERE id = $1), now()) - interval '10 seconds'`, r.id, r.role)
+			AND seen_at > coalesce((SELECT seen_at FROM nodes WHERE id = $1), now()) - interval '10 seconds'`, r.id, r.role, string(report))
 	if err != nil {
 		return err
 	}

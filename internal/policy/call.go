@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
+
+	"github.com/volley/volley/internal/telemetry"
 
 	"github.com/google/uuid"
 
@@ -118,7 +121,9 @@ func (p *Policy) Admit(ctx context.Context, call Call) (Verdict, error) {
 			enforced, hits = append(enforced, r), append(hits, hit)
 		}
 	}
+	began := time.Now()
 	decision, err := p.Limiter.Allow(ctx, hits...)
+	observe(began, int(telemetry.One(decision.Allowed)))
 	tooCostly := errors.Is(err, limit.ErrCostTooHigh)
 	if tooCostly {
 		decision.RetryAfter = decision.Rule.Window
@@ -131,13 +136,13 @@ func (p *Policy) Admit(ctx context.Context, call Call) (Verdict, error) {
 		verdict.Rule.Name, verdict.Dimension = enforced[decision.Index].Name, enforced[decision.Index].Dimension
 	}
 	if !decision.Allowed {
-		p.Tally.Add(verdict.Rule.Name, false, 1)
+		p.Refused(call.MerchantID, verdict.Rule.Name, 1)
 		return verdict, nil
 	}
 	for _, r := range shadows {
 		hit, _ := call.hit(r)
 		if would, _ := p.Limiter.Allow(ctx, hit); !would.Allowed && ctx.Err() == nil {
-			p.Tally.Add(r.Name, true, 1)
+			p.tally.Add(r.Name, true, 1)
 		}
 	}
 	return verdict, nil

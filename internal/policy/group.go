@@ -51,10 +51,10 @@ func (p *Policy) AdmitGroup(ctx context.Context, merchantID uuid.UUID, sending S
 		return verdict, err
 	}
 	for _, refusal := range verdict.Refused {
-		p.Tally.Add(verdict.Each[refusal.Rule].Name, false, 1)
+		p.Refused(merchantID, verdict.Each[refusal.Rule].Name, 1)
 	}
 	if verdict.Waiting != nil {
-		p.Tally.Add(verdict.Waiting.Name, false, 1)
+		p.Refused(merchantID, verdict.Waiting.Name, 1)
 	}
 
 	for _, r := range rules {
@@ -66,7 +66,7 @@ func (p *Policy) AdmitGroup(ctx context.Context, merchantID uuid.UUID, sending S
 			admitted = slices.Delete(admitted, refusal.Item, refusal.Item+1)
 		}
 		if would, err := p.decideGroup(ctx, &call, []*rule.Rule{r}, admitted); err == nil {
-			p.Tally.Add(r.Name, true, len(would.Refused)+len(admitted)-would.Decided)
+			p.tally.Add(r.Name, true, len(would.Refused)+len(admitted)-would.Decided)
 		}
 	}
 	return verdict, nil
@@ -95,7 +95,9 @@ func (p *Policy) decideGroup(ctx context.Context, call *Call, rules []*rule.Rule
 			shared, group.Shared = append(shared, r), append(group.Shared, hit)
 		}
 	}
-	if verdict.GroupDecision, err = p.Limiter.AllowGroup(ctx, group); err == nil && verdict.Full >= 0 {
+	began := time.Now()
+	verdict.GroupDecision, err = p.Limiter.AllowGroup(ctx, group)
+	if observe(began, verdict.Decided-len(verdict.Refused)); err == nil && verdict.Full >= 0 {
 		verdict.Waiting = shared[verdict.Full]
 	}
 	return verdict, err

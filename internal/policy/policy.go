@@ -8,6 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/volley/volley/internal/pulse"
+	"github.com/volley/volley/internal/telemetry"
+
 	"github.com/volley/volley/internal/wordlist"
 
 	"github.com/jmoiron/sqlx"
@@ -40,14 +45,16 @@ type Config struct {
 	Redis        redis.Scripter
 	RedisTimeout time.Duration
 	Namespace    string
+	Pulse        *pulse.Recorder
 	Logger       *slog.Logger
 }
 
 // Policy is safe for concurrent use.
 type Policy struct {
 	Limiter *limit.Limiter
-	Tally   rule.Tally
+	Pulse   *pulse.Recorder
 
+	tally  rule.Tally
 	rules  *live.Copy[rule.Set]
 	bans   *live.Copy[ban.Set]
 	words  *live.Copy[wordlist.Lists]
@@ -60,7 +67,7 @@ type Policy struct {
 
 // Open loads the rules and the bans. It does not need Redis to answer.
 func Open(ctx context.Context, config Config) (p *Policy, err error) {
-	p = &Policy{roster: config.Roster, lengthened: make(chan limit.Rule, 100)}
+	p = &Policy{Pulse: config.Pulse, roster: config.Roster, lengthened: make(chan limit.Rule, 100)}
 	if p.rules, err = live.Follow(ctx, config.Hub, live.Rules, p.loadRules); err != nil {
 		return nil, err
 	}
@@ -70,9 +77,12 @@ func Open(ctx context.Context, config Config) (p *Policy, err error) {
 	if p.words, err = live.Follow(ctx, config.Hub, live.Words, wordlist.Load); err != nil {
 		return nil, err
 	}
-	p.Limiter = limit.New(config.Redis, limit.Config{Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger})
+	p.Limiter = limit.New(config.Redis, limit.Config{
+		Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger,
+		OnError: func(error) { telemetry.LimiterErrors.WithLabelValues().Inc() },
+	})
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.running.Go(func() { p.Tally.Run(ctx, config.DB) })
+	p.running.Go(func() { p.tally.Run(ctx, config.DB) })
 	p.running.Go(func() { p.extendCounts(ctx, config.Logger) })
 	return p, nil
 }
@@ -121,6 +131,18 @@ func (p *Policy) nodesSharing(counter string) int {
 	default:
 		return p.roster.Count(node.API)
 	}
+}
+
+// Refused counts refusals by a rule, or by what stands in for one. The merchant may be unknown.
+func (p *Policy) Refused(merchantID uuid.UUID, name string, count int) {
+	p.tally.Add(name, false, count)
+	p.Pulse.Add(merchantID, pulse.Refusal+name, float64(count))
+	telemetry.LimiterRefusals.WithLabelValues(name).Add(float64(count))
+}
+
+func observe(began time.Time, passed int) {
+	telemetry.LimiterSeconds.WithLabelValues().Observe(time.Since(began).Seconds())
+	telemetry.LimiterPasses.WithLabelValues().Add(float64(passed))
 }
 
 // Bans returns the bans in force.

@@ -151,3 +151,12 @@ func Persist(ctx context.Context, write func() error) error {
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(250*time.Millisecond)), backoff.WithMaxElapsedTime(0))
 	return err
 }
+
+// DeleteAllOld repeats [DeleteOld] until none is left.
+func DeleteAllOld(ctx context.Context, db sqlx.ExecerContext, table, timeColumn string, age time.Duration) error {
+	for {
+		if deleted, err := DeleteOld(ctx, db, table, timeColumn, age); err != nil || deleted < DeleteStep {
+			return err
+		}
+	}
+}

@@ -3,7 +3,15 @@ package postgres
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
+
+	"github.com/volley/volley/internal/telemetry"
 )
 
 // preparingConnector makes each connection plan a statement once, where planning
@@ -35,7 +43,7 @@ type preparingConn struct {
 func (c preparingConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := c.Connector.Connect(ctx)
 	if err != nil {
-		return nil, err
+		return nil, counted(ctx, err)
 	}
 	full, ok := conn.(pqConn)
 	if !ok {
@@ -48,7 +56,7 @@ func (c *preparingConn) statement(ctx context.Context, query string) (statement,
 	if c.statements[query] == nil {
 		prepared, err := c.PrepareContext(ctx, query)
 		if err != nil {
-			return nil, err
+			return nil, counted(ctx, err)
 		}
 		full, ok := prepared.(statement)
 		if !ok {
@@ -64,7 +72,8 @@ func (c *preparingConn) ExecContext(ctx context.Context, query string, args []dr
 	if err != nil {
 		return nil, err
 	}
-	return prepared.ExecContext(ctx, args)
+	result, err := prepared.ExecContext(ctx, args)
+	return result, counted(ctx, err)
 }
 
 func (c *preparingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
@@ -72,5 +81,21 @@ func (c *preparingConn) QueryContext(ctx context.Context, query string, args []d
 	if err != nil {
 		return nil, err
 	}
-	return prepared.QueryContext(ctx, args)
+	rows, err := prepared.QueryContext(ctx, args)
+	return rows, counted(ctx, err)
+}
+
+var failures atomic.Int64
+
+// Failures counts the process's statements and connections that have failed.
+func Failures() int64 { return failures.Load() }
+
+// counted leaves out a caller's own cancelling, its bad data, and what a constraint or a quota refuses.
+func counted(ctx context.Context, err error) error {
+	refused := pq.As(err)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) && (refused == nil || !slices.Contains([]pqerror.Class{"22", "23", "VQ"}, refused.Code.Class())) {
+		failures.Add(1)
+		telemetry.SQLErrors.WithLabelValues().Inc()
+	}
+	return err
 }

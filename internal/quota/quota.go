@@ -48,3 +48,17 @@ func (s Status) Allowed(urgent bool) int64 {
 	}
 	return s.BulkLimit
 }
+
+// Warning is a merchant that has used 80% of today's real quota.
+type Warning struct {
+	Merchant    string
+	Used, Limit int64
+}
+
+// NearlySpent returns some of them.
+func NearlySpent(ctx context.Context, db sqlx.QueryerContext) (warnings []Warning, err error) {
+	err = sqlx.SelectContext(ctx, db, &warnings, `
+		SELECT name AS merchant, parts AS used, urgent_limit AS "limit"
+		FROM daily_quotas JOIN daily_usage USING (merchant_id, day) JOIN merchants ON id = merchant_id WHERE NOT sandbox AND parts > 0 AND 5 * parts >= 4 * urgent_limit ORDER BY name LIMIT 200`)
+	return warnings, err
+}

@@ -164,3 +164,9 @@ func (s *stored) makeBatch(ctx context.Context, tx *sqlx.Tx, words wordlist.List
 func PruneRuns(ctx context.Context, db sqlx.ExecerContext, age time.Duration) (int64, error) {
 	return postgres.DeleteOld(ctx, db, "schedule_runs", "created_at", age)
 }
+
+// CountUnrun counts the due times that were recorded as missed or failed within an age.
+func CountUnrun(ctx context.Context, db sqlx.QueryerContext, age time.Duration) (count int, err error) {
+	err = sqlx.GetContext(ctx, db, &count, `SELECT count(*) FROM schedule_runs WHERE created_at > now() - make_interval(secs => $1) AND state <> 'ran'`, age.Seconds())
+	return count, err
+}

@@ -27,11 +27,17 @@ const MostWords = 200_000
 // ErrTooMany refuses more.
 var ErrTooMany = fault.TooLarge.New("too_many_rows", "a list has at most %d words", MostWords)
 
+// ErrSeveral refuses words that would be stored as one, or be lost.
+var ErrSeveral = fault.Invalid.New("invalid_word", "give each word by itself: in a file, one on each line")
+
 // Tidy returns a word as it is stored.
 func Tidy(typed string) (string, error) {
 	word := strings.ToLower(strings.Join(strings.Fields(typed), " "))
 	if Letters(word) == "" || utf8.RuneCountInString(word) > longestWord || strings.ContainsFunc(word, unicode.IsControl) {
 		return "", fault.Invalid.New("invalid_word", "a word needs a letter or a digit, and has at most %d characters", longestWord)
+	}
+	if strings.ContainsAny(word, ",，、;；") {
+		return "", ErrSeveral
 	}
 	return word, nil
 }

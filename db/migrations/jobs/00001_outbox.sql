@@ -8,6 +8,8 @@ CREATE TABLE volley_outbox (
     kind     text NOT NULL,
     payload  jsonb NOT NULL,
     share    text COLLATE "C" NOT NULL,
+    -- Where in a trace it was added.
+    trace    text NOT NULL,
     state    text NOT NULL DEFAULT 'waiting' CHECK (state IN ('waiting', 'published', 'running')),
     -- waiting: when to publish. published: when it was. running: when the lease ends.
     due_at   timestamptz NOT NULL,

@@ -12,7 +12,9 @@ INSERT INTO live_topics (name) VALUES ('accounts'), ('rules'), ('bans'), ('chann
 CREATE TABLE nodes (
     id      uuid PRIMARY KEY,
     role    text NOT NULL,
-    seen_at timestamptz NOT NULL
+    seen_at timestamptz NOT NULL,
+    -- How it finds its servers and its breakers.
+    report  jsonb NOT NULL
 );
 
 -- A rule is the last of its versions that was applied.
