@@ -130,6 +130,7 @@ func (s *scheduler) arrange(ctx context.Context) (gocron.Scheduler, error) {
 	}
 	every(inboundInterval, s.duty(ctx, "settle receipts", s.inbox().Settle))
 	every(inboundInterval, s.duty(ctx, "call for webhooks", onDB(webhook.FanOut)))
+	every(sweepInterval, s.duty(ctx, "tally batches", onDB(batch.Tally)))
 	every(10*time.Second, s.duty(ctx, "sweep the generations", onDB(copywriter.Sweep)))
 	every(10*time.Second, s.duty(ctx, "roll up the usage", onDB(usage.RollUp)))
 	every(10*time.Second, s.duty(ctx, "prune old batches", onDB(housekeeping.Prune)))

@@ -49,7 +49,7 @@ func TestAMerchantSendsFromTheConsole(t *testing.T) {
 	b.see("name its encoding")
 	b.fill("encoding", "gb18030")
 	b.until(`document.querySelector('[name=phone_column]').length == 4`)
-	b.fill("phone_column", "work", "text", strings.Repeat("a", 161))
+	b.fill("category", "notification", "phone_column", "work", "text", strings.Repeat("a", 161))
 	b.see("Parts 3")
 	b.fill("draft", "Tell {{name}} that we open at noon")
 	b.press("Draft")

@@ -17,6 +17,9 @@ import (
 // amend changes a slice from outside a claim, under its row lock. A worker may
 // hold the slice meanwhile, so decide must leave pending and sending messages alone.
 func amend(ctx context.Context, tx *sqlx.Tx, batchID uuid.UUID, number int, decide func(*Slice) []Change) (changed int, err error) {
+	if err := dropTally(ctx, tx, batchID); err != nil {
+		return 0, err
+	}
 	slice, err := loadSlice(ctx, tx, batchID, number, " FOR UPDATE")
 	if err != nil {
 		return 0, err

@@ -205,8 +205,6 @@ func eachState(format string) string {
 	return strings.Join(terms, ", ")
 }
 
-var sumCounts = `(SELECT ARRAY[` + eachState("sum(%[1]s)") + `] FROM slices WHERE batch_id = batches.id) AS counts`
-
 // selectBatches reads state and counts in one statement, so that they agree.
 func selectBatches(ctx context.Context, db sqlx.QueryerContext, scope Scope, condition string, id uuid.UUID, limit int) ([]Batch, error) {
 	var rows []struct {

@@ -155,6 +155,29 @@ func TestAReplayIntoAHeldSliceIsNotForgotten(t *testing.T) {
 	}
 }
 
+func TestATallyDoesNotOutliveAChange(t *testing.T) {
+	f := newFixture(t)
+	held := f.claim()
+	testenv.Check(t, held.Commit(t.Context(), append(to(Dead, 0, 1), to(Sent, 2)...)))
+	testenv.Check(t, held.Release(t.Context()))
+	_, err := f.header.Finish(t.Context(), f.db)
+	testenv.Check(t, err)
+	f.db.MustExec(`UPDATE batches SET total = 1001`) // smaller ones are not worth it
+	for i := range 2 {
+		f.inTx(func(tx *sqlx.Tx) error {
+			_, err := amend(t.Context(), tx, f.header.ID, 0, func(*Slice) []Change { return to(Failed, i) })
+			testenv.Check(t, Tally(t.Context(), f.db))
+			return err
+		})
+		want := map[State]int{Dead: 1 - i, Failed: 1 + i, Sent: 1}
+		f.wantCounts(Finished, want)
+		testenv.Check(t, Tally(t.Context(), f.db))
+		if f.wantCounts(Finished, want); testenv.Count(t, f.db, `SELECT count(tally) FROM batches`) != 1 {
+			t.Error("it has no tally")
+		}
+	}
+}
+
 func (f *fixture) locked(work func(*Header, *sqlx.Tx) error) error {
 	return postgres.InTx(f.Context(), f.db, func(tx *sqlx.Tx) error {
 		h, err := Lock(f.Context(), tx, Everything, f.header.ID)

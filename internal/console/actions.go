@@ -10,7 +10,7 @@ var (
 	fileField     = input("file", "File", file).required()
 	encodingField = oneOf("encoding", "Encoding", "", "gb18030", "big5", "shift_jis", "euc-kr", "windows-1252", "windows-1251", "utf-16le").hinted("Leave it empty for UTF-8 and for workbooks.")
 	listFields    = []field{fileField, encodingField, input("phone_column", "Phone column", oneLine).hinted("Only where that is not clear."), regionField}
-	categories    = []string{"notification", "marketing", "verification"}
+	categories    = []string{"marketing", "notification", "verification"} // the default is the one that heeds opt-outs
 	imported      = []field{input("total", "Rows", number), input("added", "Added", number), input("updated", "Updated", number), input("skipped", "Could not be read", number)}
 	resolved      = []field{input("matched", "Matched", number), input("count", "Taken", number), input("refused.expired", "Expired", number), input("refused.cancelled", "Cancelled", number)}
 	selection     = []field{input("reason", "", identifier), input("kind", "", identifier), input("ids", "", commaList)}

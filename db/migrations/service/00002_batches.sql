@@ -71,13 +71,16 @@ CREATE TABLE batches (
     fault_reason   text NOT NULL DEFAULT '',
     fault_detail   text NOT NULL DEFAULT '',
     created_at     timestamptz NOT NULL DEFAULT now(),
-    finished_at    timestamptz
+    finished_at    timestamptz,
+    -- The counts by state of a batch that has ended, unless they have changed since.
+    tally          bigint[]
 );
 
 CREATE INDEX batches_merchant ON batches (merchant_id, id) WHERE NOT single;
 CREATE INDEX batches_listed ON batches (id) WHERE NOT single;
 CREATE INDEX batches_open ON batches (merchant_id) WHERE finished_at IS NULL;
 CREATE INDEX batches_ended ON batches (finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX batches_untallied ON batches (id) WHERE finished_at IS NOT NULL AND tally IS NULL AND total > 1000;
 CREATE INDEX batches_fingerprint ON batches (fingerprint) WHERE fingerprint IS NOT NULL;
 
 -- Up to 1,000 consecutive rows of a list: the unit that a worker holds.
