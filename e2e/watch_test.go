@@ -95,7 +95,7 @@ func TestAnOutageIsToldOnceWhileItLastsAndThenItsEnd(t *testing.T) {
 	d.finish(d.send(people(0, 1)))
 	d.redis[0].Cut()
 	d.send(people(1, 1))
-	d.awaitOnce(webhook, "firing server_down redis", "firing redis_fallback", "resolved server_down postgresql", "firing server_down postgresql", "firing server_down redis")
+	d.awaitOnce(webhook, "firing server_down redis", "firing redis_fallback", "resolved server_down postgresql", "firing server_down postgresql", "firing transactions_failing")
 	d.awaitOnce(robot, "[RESOLVED] server_down postgresql", "[FIRING] server_down postgresql", "[FIRING] redis_fallback")
 }
 

@@ -42,7 +42,12 @@ const (
 type key struct {
 	merchantID uuid.UUID
 	series     string
+	// step is when the sample's step began, in Unix seconds. A count belongs to the step in which
+	// it was made, not to the one in which it is stored.
+	step int64
 }
+
+func currentStep() int64 { return time.Now().Truncate(Step).Unix() }
 
 // Recorder is one node's counts since it last stored them. Its zero value works.
 type Recorder struct {
@@ -66,8 +71,9 @@ func (r *Recorder) Add(merchantID uuid.UUID, series string, amount float64) {
 		r.recent = map[string]float64{}
 	}
 	r.recent[series] += amount
-	if r.pending[key{Fleet, series}] += amount; merchantID != Fleet {
-		r.pending[key{merchantID, series}] += amount
+	step := currentStep()
+	if r.pending[key{Fleet, series, step}] += amount; merchantID != Fleet {
+		r.pending[key{merchantID, series, step}] += amount
 	}
 }
 
@@ -91,10 +97,10 @@ func (r *Recorder) Flush(ctx context.Context, db sqlx.ExecerContext) error {
 
 // SetLevels stores a level for each of some merchants, and their sum.
 func SetLevels(ctx context.Context, db sqlx.ExecerContext, series string, levels map[uuid.UUID]float64) error {
-	values := map[key]float64{}
+	values, step := map[key]float64{}, currentStep()
 	for merchantID, level := range levels {
-		values[key{merchantID, series}] = level
-		values[key{Fleet, series}] += level
+		values[key{merchantID, series, step}] = level
+		values[key{Fleet, series, step}] += level
 	}
 	return store(ctx, db, values, `excluded.value`)
 }
@@ -104,16 +110,18 @@ func store(ctx context.Context, db sqlx.ExecerContext, values map[key]float64, m
 		return nil
 	}
 	var merchants, series pq.StringArray
+	var steps pq.Int64Array
 	var amounts pq.Float64Array
 	// One order of locks for all nodes.
 	for _, k := range slices.SortedFunc(maps.Keys(values), func(a, b key) int {
-		return cmp.Or(slices.Compare(a.merchantID[:], b.merchantID[:]), strings.Compare(a.series, b.series))
+		return cmp.Or(slices.Compare(a.merchantID[:], b.merchantID[:]), cmp.Compare(a.step, b.step), strings.Compare(a.series, b.series))
 	}) {
-		merchants, series, amounts = append(merchants, k.merchantID.String()), append(series, k.series), append(amounts, values[k])
+		merchants, series = append(merchants, k.merchantID.String()), append(series, k.series)
+		steps, amounts = append(steps, k.step), append(amounts, values[k])
 	}
 	_, err := db.ExecContext(ctx, `
-		INSERT INTO samples SELECT unnest($1::uuid[]), to_timestamp(floor(extract(epoch FROM now()) / $4::int) * $4), unnest($2::text[]), unnest($3::float8[])
-		ON CONFLICT (merchant_id, at, series) DO UPDATE SET value = `+merged, merchants, series, amounts, Step.Seconds())
+		INSERT INTO samples SELECT unnest($1::uuid[]), to_timestamp(unnest($2::bigint[])), unnest($3::text[]), unnest($4::float8[])
+		ON CONFLICT (merchant_id, at, series) DO UPDATE SET value = `+merged, merchants, steps, series, amounts)
 	return err
 }
 
