@@ -6,7 +6,7 @@ SMPP_PEER := sms/smpp/testdata/peer
 export RAPID_SEED ?= 1
 
 .DEFAULT_GOAL := help
-.PHONY: help build deps demo test lint bench clean
+.PHONY: help build deps demo test lint bench chaos clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,9 @@ lint: $(GOLANGCI_LINT) ## Lint all code, tests and benchmarks too
 bench: build ## Measure Volley beside its peers; pass options as ARGS='-runs 3'
 	@scripts/deps.sh --bench
 	cd bench && go run . -bin ../bin $(ARGS)
+
+chaos: deps build ## Break a loaded fleet, and judge the promises; pass options as ARGS='-faults 500'
+	go run ./chaos $(ARGS)
 
 clean: ## Remove what was built
 	rm -rf bin

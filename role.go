@@ -201,7 +201,7 @@ func (r *role) openPolicy(ctx context.Context) (*policy.Policy, error) {
 		DB: r.db, Hub: r.hub, Roster: r.roster, Redis: r.counts, Pulse: &r.pulse, RedisTimeout: r.RedisTimeout, Namespace: r.QueuePrefix, Logger: r.Logger,
 	})
 	if err == nil {
-		r.closers, r.monitor.Fallback = append(r.closers, p.Close), p.Limiter.Local
+		r.closers = append(r.closers, p.Close)
 	}
 	return p, err
 }

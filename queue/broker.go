@@ -6,6 +6,9 @@
 package queue
 
 import (
+	"sync/atomic"
+	"slices"
+	"strings"
 	"cmp"
 	"errors"
 	"fmt"
@@ -28,7 +31,8 @@ const (
 
 // Config configures a [Broker]. Only URL is required.
 type Config struct {
-	// URL is an amqp:// or amqps:// address.
+	// URL is an amqp:// or amqps:// address or, separated by spaces, one for each node of a
+	// cluster. Connections take them in turn.
 	URL string
 	// Prefix starts the name of each queue in the broker. The default is "volley".
 	// Deployments that share a virtual host need different prefixes.
@@ -42,6 +46,8 @@ type Config struct {
 // concurrent use.
 type Broker struct {
 	config Config
+	nodes  []string
+	dials  atomic.Uint32
 
 	mu        sync.Mutex
 	publisher *publisher
@@ -49,13 +55,14 @@ type Broker struct {
 
 // New checks config and returns a broker. It does not connect.
 func New(config Config) (*Broker, error) {
-	if _, err := amqp.ParseURI(config.URL); err != nil {
+	nodes := strings.Fields(config.URL)
+	if len(nodes) == 0 || slices.ContainsFunc(nodes, func(node string) bool { _, err := amqp.ParseURI(node); return err != nil }) {
 		// The parser's own error would quote the password.
 		return nil, errors.New("not an address like amqp://USER:PASSWORD@HOST:5672/")
 	}
 	config.Prefix = cmp.Or(config.Prefix, "volley")
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Broker{config: config}, nil
+	return &Broker{config: config, nodes: nodes}, nil
 }
 
 // Close drops the publishing connection. Consumers end with their contexts.

@@ -61,7 +61,7 @@ type consumer struct {
 }
 
 func (c *consumer) session(ctx context.Context) error {
-	l, err := dial(ctx, c.broker.config.URL)
+	l, err := c.broker.dial(ctx)
 	if err != nil {
 		return err
 	}

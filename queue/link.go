@@ -17,7 +17,18 @@ type link struct {
 	channel    *amqp.Channel
 }
 
-func dial(ctx context.Context, url string) (*link, error) {
+// dial connects to the first node that answers, from the next in turn on.
+func (b *Broker) dial(ctx context.Context) (l *link, err error) {
+	first := b.dials.Add(1)
+	for i := range uint32(len(b.nodes)) {
+		if l, err = dialNode(ctx, b.nodes[(first+i)%uint32(len(b.nodes))]); err == nil {
+			break
+		}
+	}
+	return l, err
+}
+
+func dialNode(ctx context.Context, url string) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	l := &link{}

@@ -68,7 +68,7 @@ func (b *Broker) withPublisher(ctx context.Context, call func(*publisher) error)
 		b.publisher = nil
 	}
 	if b.publisher == nil {
-		p, err := newPublisher(ctx, b.config.URL)
+		p, err := b.newPublisher(ctx)
 		if err != nil {
 			return err
 		}
@@ -83,8 +83,8 @@ func (b *Broker) withPublisher(ctx context.Context, call func(*publisher) error)
 	return err
 }
 
-func newPublisher(ctx context.Context, url string) (*publisher, error) {
-	l, err := dial(ctx, url)
+func (b *Broker) newPublisher(ctx context.Context) (*publisher, error) {
+	l, err := b.dial(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ const throttleRest = time.Second
 type line struct {
 	channel  sms.Channel
 	info     sms.Info
-	limiter  *limit.Limiter
+	policy   *policy.Policy
 	settings *live.Copy[channel.Settings]
 	breaker  *breaker
 
@@ -47,7 +47,7 @@ type line struct {
 
 func newLine(c sms.Channel, config Config) *line {
 	return &line{
-		channel: c, info: c.Info(), limiter: config.Policy.Limiter, settings: config.Settings,
+		channel: c, info: c.Info(), policy: config.Policy, settings: config.Settings,
 		breaker: newBreaker(c.Info().Name, config.Logger), freed: make(chan struct{}, 1),
 	}
 }
@@ -157,10 +157,10 @@ func (l *line) awaitSlot(ctx context.Context, group []outgoing) (slot, error) {
 	for _, m := range group {
 		parts += m.parts
 	}
-	pace := policy.Pace(policy.PaceCounter, rate)
+	pace := policy.Pace(policy.PaceCounter, l.policy.SharedRate(rate))
 	for {
 		asked := time.Now()
-		decision, err := l.limiter.Allow(ctx, limit.Hit{Rule: pace, Value: l.info.Name, Cost: int64(parts)})
+		decision, err := l.policy.Limiter.Allow(ctx, limit.Hit{Rule: pace, Value: l.info.Name, Cost: int64(parts)})
 		if err == nil {
 			err = pause.For(ctx, decision.Delay+decision.RetryAfter)
 		}

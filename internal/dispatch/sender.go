@@ -152,6 +152,9 @@ func (s *sender) admit(ctx context.Context, waiting []outgoing) (a admission, bo
 	if s.closure() != nil || s.mustStop() {
 		return a, booked, errTurnOver
 	}
+	if s.line.rate() > 0 && !s.batch.Urgent() && s.Policy.ShareUnsettled() {
+		return a, booked, wait{waitLimiter, briefWait}
+	}
 	pass := s.line.breaker.admit()
 	if pass == nil {
 		return a, booked, errTurnOver

@@ -108,6 +108,16 @@ func (p *Process) Await(text string) error {
 	return nil
 }
 
+// Exited reports whether the process has gone.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

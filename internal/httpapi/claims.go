@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"github.com/volley/volley/internal/postgres"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -95,7 +96,8 @@ func (s *server) claimCoupon(ctx context.Context, input *claimInput) (code coupo
 	fingerprint := sha256.Sum256(append(kind.couponID[:], call.Phone.Digits()...))
 	once := input.request(ctx, "claims", fingerprint[:])
 
-	if _, refusal := s.applyRules(ctx, v, call); refusal != nil && input.Key == "" {
+	decision, refusal := s.applyRules(ctx, v, call)
+	if refusal != nil && input.Key == "" {
 		return code, refusal
 	} else if refusal != nil { // a repeat gets its code even when a limit is full
 		if code, err = idempotency.Do(ctx, s.DB, once, func(*sqlx.Tx) (coupon.Code, error) { return code, refusal }); err == nil {
@@ -104,6 +106,9 @@ func (s *server) claimCoupon(ctx context.Context, input *claimInput) (code coupo
 		return code, err
 	}
 	outcome := s.claims.join(ctx, kind, call.Phone, once)
+	if isBusy(outcome.Err) || postgres.IsOutage(outcome.Err) { // being told to try again must not use up the tries
+		s.refund(ctx, decision)
+	}
 	if isBusy(outcome.Err) {
 		v.call.SetHeader("Retry-After", "1")
 		return code, v.refusal(http.StatusServiceUnavailable, couponBusy)

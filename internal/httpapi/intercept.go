@@ -191,6 +191,13 @@ func (s *server) applyRules(ctx context.Context, v *visit, call policy.Call) (li
 	return verdict.Decision, cmp.Or(pause.For(ctx, verdict.Delay), ctx.Err())
 }
 
+// refund gives the rules back what a call has paid for nothing.
+func (s *server) refund(ctx context.Context, decision limit.Decision) {
+	if err := s.Policy.Limiter.Refund(context.WithoutCancel(ctx), decision); err != nil {
+		s.Logger.WarnContext(ctx, "a call that did nothing stays charged", "error", err)
+	}
+}
+
 func (v *visit) dropRetryAfter() {
 	_, response := humago.Unwrap(v.call)
 	response.Header().Del("Retry-After")

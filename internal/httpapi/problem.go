@@ -82,10 +82,11 @@ func (s *server) problemFor(ctx context.Context, err error, path string) *Proble
 	if refused := pq.As(err); refused != nil && (refused.Code.Name() == "character_not_in_repertoire" || refused.Code.Name() == "untranslatable_character") {
 		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")
 	}
-	if ctx.Err() == nil {
+	outage := postgres.IsOutage(err)
+	if ctx.Err() == nil && (!outage || s.refusalLog.Allow()) { // an outage fails every call
 		s.Logger.ErrorContext(ctx, "a request failed", "route", path, "error", err)
 	}
-	if ctx.Err() != nil || postgres.IsOutage(err) {
+	if ctx.Err() != nil || outage {
 		return newProblem(http.StatusServiceUnavailable, "unavailable", "the database did not answer; try again, with the same Idempotency-Key")
 	}
 	return newProblem(http.StatusInternalServerError, "internal", "something went wrong on our side; the server's log has the cause")

@@ -89,9 +89,7 @@ func (s *server) createMessage(ctx context.Context, input *creation[MessageReque
 		outcome = s.storeAlone(ctx, single, request, refusal)
 	}
 	if !outcome.Created {
-		if err := s.Policy.Limiter.Refund(context.WithoutCancel(ctx), decision); err != nil {
-			s.Logger.WarnContext(ctx, "a message that was not stored stays charged", "error", err)
-		}
+		s.refund(ctx, decision)
 	}
 
 	if errors.Is(outcome.Err, batch.ErrOverQuota) {

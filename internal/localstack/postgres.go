@@ -30,11 +30,8 @@ func StartPostgres(ctx context.Context, dir, password string) (*Server, error) {
 	if err := cluster.initialise(password); err != nil {
 		return nil, err
 	}
-	return start(ctx, dir, func(server *Server) error {
-		port, err := freePort()
-		if err != nil {
-			return err
-		}
+	return start(ctx, dir, 1, func(server *Server, ports []int) error {
+		port := ports[0]
 		server.URL = fmt.Sprintf("postgres://volley:%s@%s/postgres?sslmode=disable", password, loopback(port))
 		cmd := cluster.command("postgres", "-D", cluster.path("data"), "-p", strconv.Itoa(port),
 			"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300",

@@ -2,7 +2,6 @@ package localstack
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,11 +21,10 @@ func RedisWith(config string, args ...string) Starter {
 		if err != nil {
 			return nil, err
 		}
-		return start(ctx, dir, func(server *Server) error {
-			port, err := freePort()
-			path := filepath.Join(dir, "redis.conf")
+		return start(ctx, dir, 1, func(server *Server, ports []int) error {
+			port, path := ports[0], filepath.Join(dir, "redis.conf")
 			text := fmt.Appendf(nil, "bind 127.0.0.1\nport %d\nrequirepass %s\n%s", port, password, config)
-			if err := errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
+			if err := os.WriteFile(path, text, 0o600); err != nil {
 				return err
 			}
 			server.URL = fmt.Sprintf("redis://:%s@%s", password, loopback(port))

@@ -1,6 +1,7 @@
 package localstack
 
 import (
+	"os/exec"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type Server struct {
 	URL string
 
 	processes []*process
+	// control, for RabbitMQ, prepares a run of rabbitmqctl.
+	control func(args ...string) *exec.Cmd
 }
 
 // Starter starts a server on the data in dir, an absolute path, and returns
@@ -45,24 +48,36 @@ func (s *Server) Signal(signal os.Signal) error {
 
 var errExited = errors.New("exited while starting")
 
-// start launches a server and waits until it answers. It tries again when the
+// keptPorts has those of each folder, so that a server that this process starts again keeps its address.
+var keptPorts sync.Map
+
+// start launches a server on so many ports and waits until it answers. It tries again when the
 // server exits, as it does if another program took its port a moment earlier.
-func start(ctx context.Context, dir string, launch func(*Server) error, ping Ping) (server *Server, err error) {
+func start(ctx context.Context, dir string, portCount int, launch func(*Server, []int) error, ping Ping) (server *Server, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
+	kept, _ := keptPorts.Load(dir)
+	ports, _ := kept.([]int)
 	for range startTries {
+		for len(ports) < portCount {
+			port, err := freePort()
+			if ports = append(ports, port); err != nil {
+				return nil, err
+			}
+		}
 		server = &Server{}
-		if err = launch(server); err == nil {
+		if err = launch(server, ports); err == nil {
 			err = server.await(ctx, ping)
 		}
 		if err == nil {
+			keptPorts.Store(dir, ports)
 			return server, nil
 		}
 		server.Stop()
-		if !errors.Is(err, errExited) {
+		if ports = nil; !errors.Is(err, errExited) {
 			break
 		}
 	}

@@ -52,7 +52,6 @@ type Monitor struct {
 	Servers []Server
 	Locks   Holds
 	// These may be nil.
-	Fallback func() bool
 	Links    func() []channel.Link
 	Breakers func() []node.Breaker
 
@@ -120,10 +119,8 @@ func (m *Monitor) inspect(ctx context.Context) node.Report {
 	stats := m.DB.Stats()
 	m.measurePool(Database, stats.InUse, stats.Idle, stats.MaxOpenConnections, stats.WaitCount)
 
-	if m.Fallback != nil {
-		report.Fallback = m.Fallback()
-		telemetry.LimiterFallback.WithLabelValues(role).Set(telemetry.One(report.Fallback))
-	}
+	report.Fallback = m.Roster.Fallback()
+	telemetry.LimiterFallback.WithLabelValues(role).Set(telemetry.One(report.Fallback))
 	if m.Breakers != nil {
 		report.Breakers = m.Breakers()
 	}

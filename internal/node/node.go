@@ -33,10 +33,21 @@ type Roster struct {
 	id     uuid.UUID
 	role   Role
 	report atomic.Pointer[Report]
-	counts atomic.Pointer[map[Role]int]
+	view   atomic.Pointer[view]
+	// fallback, if set, says whether the node's limits hold in local memory.
+	fallback atomic.Pointer[func() bool]
 
 	stop    context.CancelFunc
 	stopped chan struct{}
+}
+
+// view is the fleet at one beat.
+type view struct {
+	counts map[Role]int
+	// apart counts the others of this node's role that have lost Redis.
+	apart int
+	// apartSince is when this node said so of itself, if it still does.
+	apartSince time.Time
 }
 
 // Join enters this process, until [Roster.Leave].
@@ -59,30 +70,59 @@ func Join(ctx context.Context, db *sqlx.DB, role Role) (*Roster, error) {
 }
 
 func (r *Roster) beat(ctx context.Context) error {
-	report, _ := json.Marshal(cmp.Or(r.report.Load(), &Report{})) // this type always can be
-	var others []Role
+	own := *cmp.Or(r.report.Load(), &Report{})
+	own.Fallback = r.Fallback()
+	report, _ := json.Marshal(own) // this type always can be
+	var others []struct {
+		Role     Role
+		Fallback bool
+	}
 	// The longer life for those seen just before our own last beat keeps an outage of
 	// the database from emptying the roster.
 	err := r.db.SelectContext(ctx, &others, `
 		WITH beat AS (INSERT INTO nodes VALUES ($1, $2, now(), $3) ON CONFLICT (id) DO UPDATE SET seen_at = now(), report = $3)
-		SELECT role FROM nodes WHERE id <> $1
+		SELECT role, report->'limiter_fallback' = 'true' AS fallback FROM nodes WHERE id <> $1
 			AND seen_at > coalesce((SELECT seen_at FROM nodes WHERE id = $1), now()) - interval '10 seconds'`, r.id, r.role, string(report))
 	if err != nil {
 		return err
 	}
-	counts := map[Role]int{r.role: 1}
-	for _, role := range others {
-		counts[role]++
+	next := view{counts: map[Role]int{r.role: 1}}
+	for _, other := range others {
+		if next.counts[other.Role]++; other.Role == r.role && other.Fallback {
+			next.apart++
+		}
 	}
-	r.counts.Store(&counts)
+	if own.Fallback {
+		next.apartSince = cmp.Or(r.view.Load().apartSince, time.Now())
+	}
+	r.view.Store(&next)
 	return nil
+}
+
+// FollowFallback has each beat tell the others whether this node has lost Redis.
+func (r *Roster) FollowFallback(fallback func() bool) { r.fallback.Store(&fallback) }
+
+// Fallback reports whether it has.
+func (r *Roster) Fallback() bool {
+	fallback := r.fallback.Load()
+	return fallback != nil && (*fallback)()
+}
+
+// Apart returns how many others of this node's role have lost Redis.
+func (r *Roster) Apart() int { return r.view.Load().apart }
+
+// KnownApart reports whether the others of this node's role have had time to learn that it has lost
+// Redis, or have all lost it too.
+func (r *Roster) KnownApart() bool {
+	v := r.view.Load()
+	return v.apart == v.counts[r.role]-1 || !v.apartSince.IsZero() && time.Since(v.apartSince) > beatInterval*5/4
 }
 
 // Role returns this node's own.
 func (r *Roster) Role() Role { return r.role }
 
 // Count returns how many nodes have a role. One that has died counts for some seconds more.
-func (r *Roster) Count(role Role) int { return (*r.counts.Load())[role] }
+func (r *Roster) Count(role Role) int { return r.view.Load().counts[role] }
 
 // Leave takes this process off the roster.
 func (r *Roster) Leave() error {

@@ -81,6 +81,7 @@ func Open(ctx context.Context, config Config) (p *Policy, err error) {
 		Namespace: config.Namespace, Timeout: config.RedisTimeout, Nodes: p.nodesSharing, Logger: config.Logger,
 		OnError: func(error) { telemetry.LimiterErrors.WithLabelValues().Inc() },
 	})
+	p.roster.FollowFallback(p.Limiter.Local)
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.running.Go(func() { p.tally.Run(ctx, config.DB) })
 	p.running.Go(func() { p.extendCounts(ctx, config.Logger) })
@@ -132,6 +133,18 @@ func (p *Policy) nodesSharing(counter string) int {
 		return p.roster.Count(node.API)
 	}
 }
+
+// SharedRate returns what this worker may book of the fleet's rate. Workers that have lost Redis keep
+// to their shares by themselves, so the others leave those out.
+func (p *Policy) SharedRate(rate float64) float64 {
+	if workers := p.roster.Count(node.Worker); !p.Limiter.Local() {
+		return rate * float64(max(workers-p.roster.Apart(), 1)) / float64(workers)
+	}
+	return rate
+}
+
+// ShareUnsettled reports whether this worker has just lost Redis, and others may still use its share of a rate.
+func (p *Policy) ShareUnsettled() bool { return p.Limiter.Local() && !p.roster.KnownApart() }
 
 // Refused counts refusals by a rule, or by what stands in for one. The merchant may be unknown.
 func (p *Policy) Refused(merchantID uuid.UUID, name string, count int) {

@@ -53,6 +53,8 @@ type Answer struct {
 	Silent bool
 	// HangUp takes the part and closes the connection.
 	HangUp bool
+	// Raw, if set, takes the part and sends these bytes in place of an answer.
+	Raw []byte
 	// Receipt, if set, is the state in a receipt that goes out before the answer, such as DELIVRD.
 	Receipt string
 }
@@ -66,7 +68,7 @@ type Server struct {
 	mu             sync.Mutex
 	links          map[*link]bool
 	log            []Part
-	binds          int
+	parts, binds   int
 	mostUnanswered int
 	// unacknowledged are the deliver_sm that have yet to get an OK, by their sequence numbers.
 	unacknowledged map[uint32]pdu.PDU
@@ -101,6 +103,15 @@ func (s *Server) Log() []Part {
 	return slices.Clone(s.log)
 }
 
+// TakeLog is [Server.Log] for a long run: the server forgets what it returns.
+func (s *Server) TakeLog() []Part {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	log := s.log
+	s.log = nil
+	return log
+}
+
 // Stats counts what the server has seen.
 type Stats struct {
 	Parts, Binds int
@@ -114,7 +125,7 @@ type Stats struct {
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{Parts: len(s.log), Binds: s.binds, MostUnanswered: s.mostUnanswered, Unacknowledged: len(s.unacknowledged)}
+	return Stats{Parts: s.parts, Binds: s.binds, MostUnanswered: s.mostUnanswered, Unacknowledged: len(s.unacknowledged)}
 }
 
 // Unbind asks every client to unbind.
@@ -224,7 +235,8 @@ func (s *Server) submit(l *link, packet pdu.PDU) (open bool) {
 	if s.script != nil {
 		answer = s.script(part)
 	}
-	part.Status, part.ID = answer.Status, strconv.FormatInt(int64(len(s.log)+1), 16)
+	s.parts++
+	part.Status, part.ID = answer.Status, strconv.FormatInt(int64(s.parts), 16)
 	if answer.Receipt != "" && submit.Receipt != 0 {
 		s.deliver(l, receiptOf(part, part.ID, answer.Receipt))
 	}
@@ -238,6 +250,8 @@ func (s *Server) submit(l *link, packet pdu.PDU) (open bool) {
 	switch {
 	case answer.Silent, answer.HangUp:
 		l.unanswered++
+	case answer.Raw != nil:
+		l.output = append(l.output, answer.Raw...)
 	case answer.Delay > 0:
 		l.unanswered++
 		time.AfterFunc(answer.Delay, func() {
