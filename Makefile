@@ -6,7 +6,7 @@ SMPP_PEER := sms/smpp/testdata/peer
 export RAPID_SEED ?= 1
 
 .DEFAULT_GOAL := help
-.PHONY: help build deps demo test lint bench chaos clean
+.PHONY: help build deps demo test tools lint bench chaos fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -24,7 +24,9 @@ build: ## Build bin/volley, bin/api, bin/scheduler and bin/worker
 deps: ## Install PostgreSQL, Redis and RabbitMQ, if they are missing
 	@scripts/deps.sh
 
-lint: $(GOLANGCI_LINT) ## Lint all code, tests and benchmarks too
+tools: $(GOLANGCI_LINT)
+
+lint: tools ## Lint all code, tests and benchmarks too
 	$(GOLANGCI_LINT) run ./...
 	cd bench && ../$(GOLANGCI_LINT) run ./...
 
@@ -35,11 +37,16 @@ bench: build ## Measure Volley beside its peers; pass options as ARGS='-runs 3'
 chaos: deps build ## Break a loaded fleet, and judge the promises; pass options as ARGS='-faults 500'
 	go run ./chaos $(ARGS)
 
+fuzz: ## Fuzz each of our parsers, for FUZZTIME
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit 1; \
+	done
+
 clean: ## Remove what was built
 	rm -rf bin
 
 $(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/bin/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	GOBIN=$(CURDIR)/bin/tools go install -gcflags=all=-dwarf=false -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/tools/golangci-lint $@
 
 $(SMPP_PEER)/node_modules: $(SMPP_PEER)/package-lock.json

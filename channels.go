@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -51,15 +52,37 @@ func (r *role) openChannels(addresses URLs) ([]sms.Channel, error) {
 	if err != nil {
 		return nil, err
 	}
+	infos := make([]sms.Info, len(channels))
 	for i, c := range channels {
-		switch info := c.Info(); {
-		case info.Sandbox != channels[0].Info().Sandbox:
-			return nil, errors.New("VOLLEY_CHANNELS: the sandbox cannot stand beside a real channel, where it would swallow real messages")
-		case slices.ContainsFunc(channels[:i], func(other sms.Channel) bool { return other.Info().Name == info.Name }):
-			return nil, fmt.Errorf("VOLLEY_CHANNELS: two channels are named %q: give each its own name=", info.Name)
+		infos[i] = c.Info()
+	}
+	return channels, checkTogether(infos)
+}
+
+func checkTogether(channels []sms.Info) error {
+	for i, info := range channels {
+		switch {
+		case info.Sandbox != channels[0].Sandbox:
+			return errors.New("VOLLEY_CHANNELS: the sandbox cannot stand beside a real channel, where it would swallow real messages")
+		case slices.ContainsFunc(channels[:i], func(other sms.Info) bool { return other.Name == info.Name }):
+			return fmt.Errorf("VOLLEY_CHANNELS: two channels are named %q: give each its own name=", info.Name)
 		}
 	}
-	return channels, nil
+	return nil
+}
+
+// binds reports whether a channel takes up one of its account's connections as soon as it is open.
+func binds(address string) bool { return strings.HasPrefix(strings.ToLower(address), "smpp") }
+
+func describeChannel(address *url.URL) (sms.Info, error) {
+	if binds(address.Scheme) {
+		return smpp.Describe(address)
+	}
+	c, err := openChannel(address, sms.Env{Logger: slog.Default()})
+	if err != nil {
+		return sms.Info{}, err
+	}
+	return c.Info(), c.Close()
 }
 
 // openToSend opens a worker's channels, and records them for the API.
@@ -81,7 +104,7 @@ func (r *role) openToSend(ctx context.Context) ([]sms.Channel, error) {
 
 // openForCallbacks leaves SMPP out, where the API would take up one of the account's binds.
 func (r *role) openForCallbacks() (map[string]sms.Callbacks, error) {
-	channels, err := r.openChannels(slices.DeleteFunc(slices.Clone(r.Channels), func(address string) bool { return strings.HasPrefix(strings.ToLower(address), "smpp") }))
+	channels, err := r.openChannels(slices.DeleteFunc(slices.Clone(r.Channels), binds))
 	return callingBack(channels), err
 }
 

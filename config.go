@@ -3,6 +3,7 @@
 package volley
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,9 @@ import (
 	"time"
 
 	"github.com/caarlos0/env/v11"
+
+	"github.com/volley/volley/internal/alert"
+	"github.com/volley/volley/sms"
 )
 
 // DefaultListen is where the API listens unless told otherwise.
@@ -104,6 +108,14 @@ func ParseConfig(environ []string) (Config, error) {
 		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT, VOLLEY_REDIS_TIMEOUT and VOLLEY_ALERT_COOLDOWN must be above 0")
 	}
 	return config, nil
+}
+
+// Check reads the URLs of the channels, the AI back ends and the alerts, and connects to none of them. It returns the channels.
+func (c Config) Check() ([]sms.Info, error) {
+	channels, channelErr := openEach("VOLLEY_CHANNELS", c.Channels, describeChannel)
+	_, backendErr := openEach("VOLLEY_AI_BACKENDS", c.AIBackends, openBackend)
+	_, alertErr := openEach("VOLLEY_ALERT_URLS", c.AlertURLs, alert.OpenTarget)
+	return channels, cmp.Or(channelErr, checkTogether(channels), backendErr, alertErr)
 }
 
 // open opens what one setting names. Its errors name the setting, and never quote the address.

@@ -18,8 +18,13 @@ x-role: &role
     VOLLEY_AI_BACKENDS: ${VOLLEY_AI_BACKENDS:-}
     VOLLEY_PUBLIC_URL: ${VOLLEY_PUBLIC_URL:-}
     VOLLEY_ALERT_URLS: ${VOLLEY_ALERT_URLS:-}
-    VOLLEY_OPS_LISTEN: ":9090" # within Compose's own network
+    # Only Compose's own network reaches the roles.
+    VOLLEY_OPS_LISTEN: ":9090"
+    VOLLEY_TRUSTED_PROXIES: 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16
     OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
+  healthcheck:
+    test: [CMD, wget, -qO-, "http://127.0.0.1:9090/readyz"]
+    interval: 5s
   depends_on:
     migrate:
       condition: service_completed_successfully
@@ -28,15 +33,30 @@ x-redis: &redis
   image: redis:7-alpine
   restart: unless-stopped
   command: [redis-server, --requirepass, "${VOLLEY_PASSWORD:-}", --appendonly, "yes"]
+  environment:
+    REDISCLI_AUTH: ${VOLLEY_PASSWORD:-}
+  healthcheck:
+    test: [CMD-SHELL, redis-cli ping | grep PONG]
+    interval: 2s
+    retries: 30
 
 services:
-  api:
-    <<: *role
-    command: [api]
+  # Spreads the calls over however many API nodes there are.
+  proxy:
+    image: caddy:2-alpine
+    restart: unless-stopped
     ports: ["127.0.0.1:8080:8080"]
+    volumes: ["./deploy/Caddyfile:/etc/caddy/Caddyfile:ro"]
     healthcheck:
       test: [CMD, wget, -qO-, "http://127.0.0.1:8080/readyz"]
       interval: 5s
+    depends_on:
+      api:
+        condition: service_healthy
+
+  api:
+    <<: *role
+    command: [api]
 
   scheduler:
     <<: *role
@@ -50,13 +70,21 @@ services:
     <<: *role
     command: [volley, migrate]
     restart: "no"
+    healthcheck:
+      disable: true
     depends_on:
-      postgres:
+      postgres: &healthy
         condition: service_healthy
+      rabbitmq: *healthy
+      redis1: *healthy
+      redis2: *healthy
+      redis3: *healthy
 
   postgres:
     image: postgres:17-alpine
     restart: unless-stopped
+    command: [postgres, -c, max_connections=300, -c, shared_buffers=512MB, -c, max_wal_size=4GB]
+    shm_size: 256mb
     environment:
       POSTGRES_USER: volley
       POSTGRES_PASSWORD: ${VOLLEY_PASSWORD:-}
@@ -74,6 +102,11 @@ services:
       RABBITMQ_DEFAULT_USER: volley
       RABBITMQ_DEFAULT_PASS: ${VOLLEY_PASSWORD:-}
     volumes: ["rabbitmq:/var/lib/rabbitmq"]
+    healthcheck:
+      # RabbitMQ's own tools, run as root before the node is up, would take its cookie file.
+      test: [CMD, nc, -z, 127.0.0.1, "5672"]
+      interval: 5s
+      retries: 30
 
   redis1:
     <<: *redis

@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/volley/volley/internal/httpapi"
+
 	"github.com/volley/volley/internal/monitor"
 	"github.com/volley/volley/internal/pulse"
 	"github.com/volley/volley/internal/telemetry"
@@ -169,7 +171,8 @@ func (r *role) serve(setting, address string, handler http.Handler) (*http.Serve
 	}
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(r.Logger.Handler(), slog.LevelWarn),
+		ReadTimeout: httpapi.Silence, // for a body that nobody reads; each that is read gets more
+		ErrorLog:    slog.NewLogLogger(r.Logger.Handler(), slog.LevelWarn),
 	}
 	r.Logger.Info("listening", "address", listener.Addr().String())
 	go func() { _ = server.Serve(listener) }() // ends when the server is closed

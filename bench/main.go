@@ -56,6 +56,7 @@ var rows = []row{
 	{"bans", (*bench).bans},
 	{"live", (*bench).liveChanges},
 	{"single", (*bench).singleMessages},
+	{"costs", (*bench).costs},
 }
 
 func main() {

@@ -141,9 +141,10 @@ func (b *bench) liveChanges(ctx context.Context) error {
 	return nil
 }
 
+const loginCodes, loginCallers = 30_000, 64
+
 func (b *bench) singleMessages(ctx context.Context) error {
-	const count, callers = 30_000, 64
-	fmt.Printf("\n%d login codes through POST /v1/messages, from %d callers\n", count, callers)
+	fmt.Printf("\n%d login codes through POST /v1/messages, from %d callers\n", loginCodes, loginCallers)
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
 	d, err := b.deploy(ctx, "sandbox://")
@@ -151,29 +152,28 @@ func (b *bench) singleMessages(ctx context.Context) error {
 		return err
 	}
 	defer d.stop()
-	db, err := postgres.Open(ctx, d.database.url)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
 
+	began := time.Now()
+	err = d.sendLoginCodes(ctx)
+	accepted := time.Since(began)
+	if err == nil {
+		err = d.awaitAll(ctx, "sent", loginCodes)
+	}
+	fmt.Printf("  accepted at %.0f/s; through to sent at %.0f/s\n", loginCodes/accepted.Seconds(), loginCodes/time.Since(began).Seconds())
+	return err
+}
+
+func (d *deployment) sendLoginCodes(ctx context.Context) error {
 	var next atomic.Int64
 	var group errgroup.Group
-	began := time.Now()
-	for range callers {
+	for range loginCallers {
 		group.Go(func() (err error) {
-			for i := next.Add(1); i <= count && err == nil; i = next.Add(1) {
+			for i := next.Add(1); i <= loginCodes && err == nil; i = next.Add(1) {
 				body := jsonBody(`{"category": "verification", "phone": "%d", "text": "Your code is 123456"}`, 13800000000+i)
 				_, err = call[batch.Message](ctx, d.key, http.MethodPost, d.url+"/v1/messages", body)
 			}
 			return err
 		})
 	}
-	err = group.Wait()
-	accepted := time.Since(began)
-	for sent := 0; err == nil && sent < count; time.Sleep(50 * time.Millisecond) {
-		err = db.GetContext(ctx, &sent, `SELECT sum(sent) FROM slices`)
-	}
-	fmt.Printf("  accepted at %.0f/s; through to sent at %.0f/s\n", count/accepted.Seconds(), count/time.Since(began).Seconds())
-	return err
+	return group.Wait()
 }

@@ -80,15 +80,9 @@ func (b *bench) receipts(ctx context.Context) error {
 		if err == nil {
 			status, err = d.finish(ctx, status)
 		}
-		sending, log := time.Since(began), smsc.Log()
-		rand.Shuffle(len(log), func(i, j int) { log[i], log[j] = log[j], log[i] })
-
-		began = time.Now()
-		for i := 0; i < len(log) && err == nil; i++ {
-			smsc.Report(log[i], log[i].ID, "DELIVRD")
-			for err == nil && smsc.Stats().Unacknowledged >= 100 { // the SMSC keeps a window too
-				err = pause.For(ctx, 50*time.Microsecond)
-			}
+		sending := time.Since(began)
+		if began = time.Now(); err == nil {
+			err = reportAll(ctx, smsc)
 		}
 		for err == nil && status.Counts[batch.Delivered] < b.size {
 			time.Sleep(20 * time.Millisecond)
@@ -99,6 +93,19 @@ func (b *bench) receipts(ctx context.Context) error {
 	})
 	if err == nil {
 		b.judge(ratio >= 0.5, "%.2f of the sending rate, against a target of half", ratio)
+	}
+	return err
+}
+
+// reportAll sends a receipt for each part, in random order.
+func reportAll(ctx context.Context, smsc *smpptest.Server) (err error) {
+	log := smsc.TakeLog()
+	rand.Shuffle(len(log), func(i, j int) { log[i], log[j] = log[j], log[i] })
+	for i := 0; i < len(log) && err == nil; i++ {
+		smsc.Report(log[i], log[i].ID, "DELIVRD")
+		for err == nil && smsc.Stats().Unacknowledged >= 100 { // the SMSC keeps a window too
+			err = pause.For(ctx, 50*time.Microsecond)
+		}
 	}
 	return err
 }

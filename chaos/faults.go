@@ -47,7 +47,7 @@ func catalogue() (faults []fault) {
 	for _, server := range []string{postgres, rabbit, redis, smsc} {
 		faults = append(faults,
 			fault{target: server, how: "link drops replies", strike: onLinks((*faultlink.Link).DropReplies, (*faultlink.Link).Mend)},
-			fault{target: server, how: "link silent", strike: onLinks((*faultlink.Link).Stall, resume)})
+			fault{target: server, how: "link silent", strike: hinder((*faultlink.Link).Stall)})
 	}
 	return append(faults, []fault{
 		{target: rabbit, how: "restarted", strike: down(one, syscall.SIGTERM)},
@@ -64,7 +64,7 @@ func catalogue() (faults []fault) {
 		{target: redis, how: "killed, all", strike: down(all, syscall.SIGKILL)},
 		{target: postgres, how: "restarted", strike: down(one, syscall.SIGINT)},
 		{target: postgres, how: "crashed", strike: down(one, syscall.SIGQUIT)},
-		{target: postgres, how: "commits cut", strike: onLinks((*faultlink.Link).CutCommits, resume)},
+		{target: postgres, how: "commits cut", strike: hinder((*faultlink.Link).CutCommits)},
 		{target: postgres, how: "old snapshot", strike: blow.holdSnapshot},
 		{target: smsc, how: "hangs", strike: carrierAnswers(1, smpptest.Answer{Silent: true})},
 		{target: smsc, how: "throttles", strike: carrierAnswers(2, smpptest.Answer{Status: smpptest.Throttled})},
@@ -132,7 +132,10 @@ func (b blow) restartInTurn() error {
 	return nil
 }
 
-func resume(link *faultlink.Link) error { link.Resume(); return nil }
+// hinder keeps the connections.
+func hinder(how func(*faultlink.Link)) func(blow) error {
+	return onLinks(func(link *faultlink.Link) error { how(link); return nil }, func(link *faultlink.Link) error { link.Resume(); return nil })
+}
 
 func onLinks(do, undo func(*faultlink.Link) error) func(blow) error {
 	return func(b blow) error {

@@ -53,10 +53,10 @@ func streams() []*stream {
 	}
 	return []*stream{
 		{name: "notices", fields: notice, size: 20_000},
-		{name: "long notices", fields: `"category": "notification", "text": "Hi {{name}}, ` + strings.Repeat("long ", 20) + `"`, size: 200, every: time.Second},
+		{name: "long notices", fields: `"category": "notification", "text": "Hi {{name}}, ` + strings.Repeat("long ", 20) + `"`, size: 2000},
 		{name: offers, merchant: anyHour, fields: offer, size: 10_000, excuses: []string{batch.ReasonOptedOut}, before: optSomeOut},
 		{
-			name: coupons, merchant: anyHour, fields: `"category": "marketing", "text": "{{name}}: code {{coupon}}"`, size: 300, every: 3 * time.Second,
+			name: coupons, merchant: anyHour, fields: `"category": "marketing", "text": "{{name}}: code {{coupon}}"`, size: 300, every: 5 * time.Second,
 			excuses: []string{"sold_out"}, before: addCoupon,
 		},
 		{name: small, fields: notice, size: 10, every: time.Second},

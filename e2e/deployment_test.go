@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/caarlos0/env/v11"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
@@ -28,7 +29,6 @@ import (
 
 var bin string
 
-// TestMain builds the programs, with the race detector if the tests have it.
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them fit than there are cores.
 	if err := flag.Set("test.parallel", "4"); err != nil {
@@ -39,14 +39,21 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(bin)
-	args := []string{"build", "-o", bin + "/"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "../cmd/...")...).CombinedOutput(); err != nil {
-		log.Panicf("%v\n%s", err, output)
+	if err := build("../cmd/..."); err != nil {
+		log.Panic(err)
 	}
 	testenv.Main(m)
+}
+
+// build puts programs in bin, with the race detector if the tests have it.
+func build(args ...string) error {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append([]string{"-race"}, args...)
+	}
+	if output, err := exec.Command("go", append([]string{"build", "-o", bin + "/", "-ldflags=-w"}, args...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, output)
+	}
+	return nil
 }
 
 // deployment starts from an empty database, as an operator's would.
@@ -93,6 +100,8 @@ func deploy(t *testing.T, settings ...string) *deployment {
 }
 
 func (d *deployment) set(name, value string) { d.Settings = append(d.Settings, name+"="+value) }
+
+func (d *deployment) setting(name string) string { return env.ToMap(d.Settings)[name] }
 
 // restartAPI gives it the settings that have changed since.
 func (d *deployment) restartAPI(settings ...string) {

@@ -143,18 +143,22 @@ func TestThrottlingSpendsNoRetryAndRepeatsNoPart(t *testing.T) {
 
 func TestTwoWorkersShareOnePace(t *testing.T) {
 	t.Parallel()
-	t.Run("with Redis", func(t *testing.T) { testOnePace(t, func(*deployment) {}) })
-	t.Run("without Redis", func(t *testing.T) { testOnePace(t, func(d *deployment) { d.redis[0].Cut() }) })
+	t.Run("with Redis", func(t *testing.T) { testOnePace(t, func(*deployment) []string { return nil }) })
+	t.Run("without Redis", func(t *testing.T) { testOnePace(t, func(d *deployment) []string { d.redis[0].Cut(); return nil }) })
+	t.Run("one without it", func(t *testing.T) {
+		testOnePace(t, func(*deployment) []string { return []string{"VOLLEY_REDIS_URL=redis://" + testenv.FreeAddress(t)} })
+	})
 }
 
-func testOnePace(t *testing.T, prepare func(*deployment)) {
+// prepare returns the second worker's own settings.
+func testOnePace(t *testing.T, prepare func(*deployment) []string) {
 	t.Parallel()
 	const rate, messages = 600, 1500
 	d := deploy(t)
 	smsc := d.carrier(fmt.Sprint("window=100&rate=", rate), nil)
-	prepare(d)
+	own := prepare(d)
 	d.run()
-	d.start("worker")
+	d.start("worker", own...)
 	d.awaitRoster()
 	// Several batches, so that both workers have turns; two parts each, so that parts are what counts.
 	var batches []batch.Batch

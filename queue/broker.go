@@ -6,14 +6,14 @@
 package queue
 
 import (
-	"sync/atomic"
-	"slices"
-	"strings"
 	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"

@@ -57,6 +57,19 @@ func (b *Broker) Ping(ctx context.Context) error {
 	return b.withPublisher(ctx, func(*publisher) error { return nil })
 }
 
+// Probe returns the broker's version if it takes messages, which it does not under a memory or disk alarm.
+func (b *Broker) Probe(ctx context.Context) (version string, err error) {
+	err = b.withPublisher(ctx, func(p *publisher) error {
+		version, _ = p.connection.Properties["version"].(string)
+		confirm, err := p.channel.PublishWithDeferredConfirm("", b.fullName("nowhere"), false, false, amqp.Publishing{})
+		if err == nil && !confirm.Wait() {
+			return errNotConfirmed
+		}
+		return err
+	})
+	return version, err
+}
+
 func (b *Broker) withPublisher(ctx context.Context, call func(*publisher) error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()

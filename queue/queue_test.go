@@ -92,6 +92,18 @@ func TestConsumerComesBack(t *testing.T) {
 	}
 }
 
+func TestAnyNodeThatAnswersServes(t *testing.T) {
+	t.Parallel()
+	url, prefix := testenv.RabbitMQ(t)
+	nodes := []*testenv.Proxy{testenv.NewProxy(t, url), testenv.NewProxy(t, url)}
+	for _, lost := range nodes {
+		lost.Cut()
+		broker := newBroker(t, nodes[0].URL+" "+nodes[1].URL, prefix)
+		testenv.Check(t, broker.Publish(t.Context(), "work", [][]byte{{1}}))
+		lost.Mend()
+	}
+}
+
 func TestPublishEndsWithItsContextWhenTheBrokerIsSilent(t *testing.T) {
 	t.Parallel()
 	url, prefix := testenv.RabbitMQ(t)

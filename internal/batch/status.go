@@ -52,6 +52,7 @@ const (
 	ReasonCarrierError       = "carrier_error"
 	ReasonNoAnswer           = "no_answer"
 	ReasonWorkerLost         = "worker_lost"
+	ReasonRestored           = "restored"
 	ReasonAIFailed           = "ai_failed"
 	ReasonCancelled          = "cancelled"
 	ReasonResent             = "resent"

@@ -46,7 +46,7 @@ operator's VOLLEY_OPERATOR_KEY. "volley dev" starts all of it on this machine.`,
 		a.contactCommand(), a.audienceCommand(), a.templateCommand(), a.optOutCommand(), a.usageCommand(), a.retentionCommand(), a.eraseCommand(),
 		a.consoleCommand(), a.auditCommand(), a.channelCommand(), a.replyCommand(), a.webhookCommand(),
 		a.draftCommand(), a.generationCommand(), a.taskCommand(), a.promptCommand(), a.presetCommand(), a.wordCommand(),
-		a.scheduleCommand(), a.couponCommand(), a.ruleCommand(), a.banCommand(), a.quotaCommand(), a.devCommand(), a.demoCommand(), a.migrateCommand(), a.operatorCommand(),
+		a.scheduleCommand(), a.couponCommand(), a.ruleCommand(), a.banCommand(), a.quotaCommand(), a.devCommand(), a.demoCommand(), a.migrateCommand(), a.doctorCommand(), a.operatorCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(stdout)

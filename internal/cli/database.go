@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/volley/volley/internal/housekeeping"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/spf13/cobra"
 
@@ -34,13 +36,27 @@ func (a *app) databaseCommand(use, short string, arguments int, run func(context
 }
 
 func (a *app) migrateCommand() *cobra.Command {
-	return a.databaseCommand("migrate", "Bring the database up to date", 0, func(ctx context.Context, db *sqlx.DB, _ []string) error {
-		applied, err := migrations.Apply(ctx, db.DB, migrations.All()...)
+	var restored bool
+	cmd := a.databaseCommand("migrate", "Bring the database up to date", 0, func(ctx context.Context, db *sqlx.DB, _ []string) (err error) {
+		var done struct {
+			Applied int `json:"applied"`
+			*housekeeping.Restored
+		}
+		if done.Applied, err = migrations.Apply(ctx, db.DB, migrations.All()...); err == nil && restored {
+			done.Restored = new(housekeeping.Restored)
+			*done.Restored, err = housekeeping.AfterRestore(ctx, db)
+		}
 		if err != nil {
 			return err
 		}
-		return a.show(map[string]int{"applied": applied}, func() { a.say("The database is up to date; %d migrations were applied.", applied) })
+		return a.show(done, func() {
+			if a.say("The database is up to date; %d migrations were applied.", done.Applied); restored {
+				a.say("%d messages are now unknown, and the due times of %d schedules are missed. The roles may start.", done.Unknown, done.Schedules)
+			}
+		})
 	})
+	cmd.Flags().BoolVar(&restored, "restored", false, "after restoring a backup, and before any role starts: send nothing that may have been sent since")
+	return cmd
 }
 
 func (a *app) operatorCommand() *cobra.Command {

@@ -60,3 +60,13 @@ func TestABriefThatSpeaksToTheModelIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func FuzzFacts(f *testing.F) {
+	f.Add("20% off from $1,299.00, code SHOE20, until 9pm at https://shop.example/sale")
+	f.Add("双十一全场八五折，充一万二千送500")
+	f.Fuzz(func(t *testing.T, text string) {
+		if foreign := factsOf(text).foreignTo(factsOf(text)); foreign != "" {
+			t.Fatalf("a text states %s that it does not state", foreign)
+		}
+	})
+}

@@ -4,9 +4,9 @@ package faultlink
 import (
 	"bytes"
 	"context"
-	"errors"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/Shopify/toxiproxy/v2/toxics"
@@ -21,6 +21,9 @@ type Link struct {
 	URL string
 
 	proxy *toxiproxy.Proxy
+	// stalled, while it is set, is closed when the stall ends.
+	stalled     atomic.Pointer[chan struct{}]
+	cutsCommits atomic.Bool
 }
 
 // Open puts a link before the server at serverURL. [Link.Cut] ends it.
@@ -35,36 +38,44 @@ func Open(serverURL string) (*Link, error) {
 	}
 	server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	l := &Link{URL: address.String(), proxy: toxiproxy.NewProxy(server, "link", address.Host, upstream)}
+	for _, stream := range []string{"upstream", "downstream"} {
+		added, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "gate", "stream": "` + stream + `"}`))
+		if err != nil {
+			return nil, err
+		}
+		added.Toxic.(*gate).link = l
+	}
 	return l, l.proxy.Start()
-}
-
-func (l *Link) add(toxic string) error {
-	_, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(toxic))
-	return err
 }
 
 // Cut closes every connection and refuses new ones.
 func (l *Link) Cut() { l.proxy.Stop() }
 
 // DropReplies lets requests through, and swallows what the server answers.
-func (l *Link) DropReplies() error { return l.add(`{"type": "timeout", "stream": "downstream"}`) }
-
-// Stall holds back all that is sent either way, as a network that goes silent does.
-func (l *Link) Stall() error {
-	const forLong = `"type": "latency", "attributes": {"latency": 3600000}}`
-	return errors.Join(l.add(`{"stream": "upstream", `+forLong), l.add(`{"stream": "downstream", `+forLong))
+func (l *Link) DropReplies() error {
+	_, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"name": "drop", "type": "timeout", "stream": "downstream"}`))
+	return err
 }
 
+// Stall holds back all that is sent either way, as a network that goes silent does.
+func (l *Link) Stall() { l.stalled.Store(new(make(chan struct{}))) }
+
 // CutCommits closes a connection to PostgreSQL as soon as it has carried a COMMIT.
-func (l *Link) CutCommits() error { return l.add(`{"type": "commit", "stream": "upstream"}`) }
+func (l *Link) CutCommits() { l.cutsCommits.Store(true) }
 
 // Resume ends a stall or a cutting of commits, and keeps the connections.
-func (l *Link) Resume() { l.proxy.Toxics.ResetToxics(context.Background()) }
+func (l *Link) Resume() {
+	l.cutsCommits.Store(false)
+	if stalled := l.stalled.Swap(nil); stalled != nil {
+		close(*stalled)
+	}
+}
 
 // Mend closes every connection, and lets new ones work.
 func (l *Link) Mend() error {
 	l.Cut()
 	l.Resume()
+	_ = l.proxy.Toxics.RemoveToxic(context.Background(), "drop") // it may not be there
 	return l.proxy.Start()
 }
 
@@ -79,20 +90,24 @@ func (l *Link) LeadTo(serverURL string) error {
 	return l.Mend()
 }
 
-type commitToxic struct{}
+// gate is a toxic that stays in place. Taking toxiproxy's own latency away costs seconds for each connection that has died.
+type gate struct{ link *Link }
 
-func init() { toxics.Register("commit", new(commitToxic)) }
+func init() { toxics.Register("gate", new(gate)) }
 
-func (*commitToxic) Pipe(stub *toxics.ToxicStub) {
+func (g *gate) Pipe(stub *toxics.ToxicStub) {
 	for {
 		select {
 		case <-stub.Interrupt:
 			return
 		case chunk := <-stub.Input:
+			if stalled := g.link.stalled.Load(); stalled != nil {
+				<-*stalled
+			}
 			if chunk != nil {
 				stub.Output <- chunk
 			}
-			if chunk == nil || bytes.Contains(chunk.Data, []byte("COMMIT\x00")) {
+			if chunk == nil || g.link.cutsCommits.Load() && bytes.Contains(chunk.Data, []byte("COMMIT\x00")) {
 				stub.Close()
 				return
 			}

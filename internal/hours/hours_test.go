@@ -48,3 +48,14 @@ func TestLongWorkRestsAtNight(t *testing.T) {
 		t.Errorf("got %v", got.UTC())
 	}
 }
+
+func FuzzHours(f *testing.F) {
+	f.Add("22:00-02:00", uint32(1_805_000_000))
+	f.Fuzz(func(t *testing.T, setting string, seconds uint32) {
+		if now := time.Unix(int64(seconds), 0); Check(setting) == nil {
+			if w := At(now, setting, time.UTC).Next(tollFree); w.Opens.Before(now) || !w.Closes.After(w.Opens) || w.Opens.Sub(now) > 72*time.Hour {
+				t.Fatalf("at %s the next is %+v", now, w)
+			}
+		}
+	})
+}

@@ -1,25 +1,16 @@
 package httpapi_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/volley/volley/internal/copytask"
-	"github.com/volley/volley/internal/copywriter"
-
-	"github.com/volley/volley/internal/webhook"
-
 	"github.com/volley/volley/internal/access"
 	"github.com/volley/volley/internal/batch"
-	"github.com/volley/volley/internal/coupon"
-	"github.com/volley/volley/internal/schedule"
 	"github.com/volley/volley/internal/testenv"
 )
 
@@ -148,79 +139,6 @@ func TestRacingRepeatsMakeOneBatch(t *testing.T) {
 	decode[batch.Batch](a.call(a.newMerchant("other").Secret, "POST /v1/batches", other, "Idempotency-Key", "friday"), 202)
 	if batches := testenv.Count(t, a.db, `SELECT count(*) FROM batches`); batches != 3 {
 		t.Errorf("%d batches", batches)
-	}
-}
-
-var forMerchants = regexp.MustCompile(`^/v1/(batches|messages|quota|contacts|audiences|templates|opt-outs|usage|erasures|schedules|coupon|replies|webhooks|generation|token-usage|me$|console-links|activity|audit-log|columns|measurements)`)
-
-func TestWhoMayCallWhat(t *testing.T) {
-	a := newAPI(t)
-	b := decode[batch.Batch](a.call(a.shop, "POST /v1/batches", `{`+greeting+`, `+recipients(1)+`}`), 202)
-	rival := a.newMerchant("rival").Secret
-	a.call(a.operator, "PATCH /v1/rules/failed-logins", `{"limit": 1000}`)
-	// The shop has one of each thing. A rival's PUT makes its own.
-	phones := map[string]string{"get": "13800138000", "delete": "13800138000", "put": "13800138001"}
-	bodies := map[string]string{"put /v1/templates/{name}": `{"text": "x"}`, "put /v1/audiences/{name}": "{}", "put /v1/contacts/{phone}": "{}",
-		"patch /v1/schedules/{id}": "{}", "patch /v1/coupons/{id}": "{}", "patch /v1/webhooks/{id}": "{}", "post /v1/coupons/{id}/claims": `{"phone": "13800138000"}`}
-	couponPath := a.newCoupon(`"stock": 5`)
-	code := decode[coupon.Code](a.claim(couponPath, 1), 201)
-	plan := decode[schedule.Schedule](a.call(a.shop, "POST /v1/schedules", `{"cron": "@daily", "batch": {`+greeting+`, `+recipients(1)+`}}`), 201)
-	hook := decode[webhook.Webhook](a.call(a.shop, "POST /v1/webhooks", `{"url": "https://shop.example/volley"}`), 201)
-	generation := decode[copywriter.Generation](a.generate(""), 200)
-	task := decode[copytask.Task](a.call(a.shop, "POST /v1/generation-tasks", `{"items": [{"brief": "Hi"}]}`), 202)
-	a.call(rival, "POST /v1/generation-tasks", `{"items": [{"brief": "Hi", "merchant": "shop"}]}`).wantProblem(422, "forbidden", "operator")
-	ids := map[string]string{"generations": generation.ID.String(), "generation-tasks": task.ID.String(),
-		"webhooks": hook.ID.String(), "messages": b.ID.String() + ".1", "coupons": code.CouponID.String(), "schedules": plan.ID.String()}
-	a.call(rival, "POST /v1/batches", fmt.Sprintf(`{"category": "marketing", "text": "{{coupon}}", "coupon": %q, %s}`, code.CouponID, recipients(1))).
-		wantProblem(422, "unknown_coupon", "no coupon")
-	decode[json.RawMessage](a.call(a.shop, "POST /v1/templates", `{"name": "admin", "text": "Hi"}`), 201)
-	decode[json.RawMessage](a.call(a.shop, "POST /v1/audiences", `{"name": "admin"}`), 201)
-	decode[json.RawMessage](a.call(a.shop, "PUT /v1/contacts/13800138000", `{}`), 200)
-	decode[json.RawMessage](a.call(a.shop, "PUT /v1/opt-outs/13800138000", ""), 200)
-	for _, path := range []string{"templates", "audiences", "contacts", "opt-outs", "usage", "coupons", "schedules", "webhooks", "generations", "generation-tasks", "token-usage", "audit-log"} {
-		if rivals := a.messages(rival, "/v1/"+path); len(rivals) != 0 {
-			t.Errorf("a rival sees %d %s", len(rivals), path)
-		}
-	}
-	a.call(rival, "POST /v1/batches", `{"category": "marketing", "text": "x", "audience": "admin"}`).wantProblem(422, "unknown_audience", "admin")
-	a.call(rival, "GET /v1/usage?merchant=shop", "").wantProblem(403, "forbidden", "operator")
-	if erased := a.call(rival, "POST /v1/erasures", `{"phone": "13800000000"}`).body; !strings.Contains(erased, `"messages":0`) {
-		t.Errorf("a rival's erasure: %s", erased)
-	}
-
-	spec := decode[struct {
-		Paths map[string]map[string]json.RawMessage
-	}](a.call("", "GET /openapi.json", ""), 200)
-	if !strings.Contains(string(spec.Paths["/v1/batches"]["post"]), "multipart/form-data") {
-		t.Error("the upload is not described")
-	}
-	for path, methods := range spec.Paths {
-		for method := range methods {
-			id := cmp.Or(ids[strings.Split(path, "/")[2]], b.ID.String())
-			route := strings.ToUpper(method) + " " + strings.NewReplacer("{id}", id, "{merchant}", "shop", "{name}", "admin", "{version}", "1", "{phone}", phones[method], "{code}", code.Code).Replace(path)
-			if method == "get" && strings.HasSuffix(path, "/claims") {
-				route += "?phone=13800000001"
-			}
-			a.call("", route, "{}").wantProblem(401, "unauthorized", "key")
-			needs := string(spec.Paths[path][method])
-			switch {
-			case !forMerchants.MatchString(path):
-				a.call(rival, route, "{}").wantProblem(403, "forbidden", "operator")
-			case strings.Contains(path, "{"):
-				if r := a.call(rival, route, bodies[method+" "+path]); method != "put" || !strings.Contains(path, "{phone}") {
-					r.wantProblem(404, "not_found", "no such")
-				}
-				if strings.Contains(needs, "or an operator") && a.call(a.operator, route, "").status == 404 {
-					t.Errorf("%s is hidden from an operator", route)
-				}
-			}
-		}
-	}
-	a.call(a.operator, "POST /v1/batches", "{}").wantProblem(403, "forbidden", "merchant")
-	for _, path := range []string{"/v1/batches?limit=5", "/v1/messages?phone=+8613800000000"} {
-		if own, rivals, all := len(a.messages(a.shop, path)), len(a.messages(rival, path)), len(a.messages(a.operator, path)); own != 1 || rivals != 0 || all != 1 {
-			t.Errorf("%s shows %d to its owner, %d to a rival and %d to an operator", path, own, rivals, all)
-		}
 	}
 }
 

@@ -5,19 +5,16 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/google/uuid"
 
 	"github.com/volley/volley/internal/fault"
 	"github.com/volley/volley/internal/inbound"
 	"github.com/volley/volley/sms"
 )
 
-const (
-	maxCallbackBytes = 4 << 20
-	callbackTimeout  = 30 * time.Second
-)
+const maxCallbackBytes = 4 << 20
 
 // callback serves carriers, who have no key: the channel proves where a request is from. It
 // acknowledges only what has been stored, so that the carrier offers the rest again.
@@ -38,15 +35,19 @@ func (s *server) takeCallback(w http.ResponseWriter, request *http.Request, carr
 	if !s.nodeBucket.Allow() {
 		return newProblem(http.StatusServiceUnavailable, "overloaded", "try again in a moment")
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callbackTimeout)) // our own server supports it
-	body, err := io.ReadAll(http.MaxBytesReader(w, request.Body, maxCallbackBytes))
+	// All carriers count as one caller, since none has proved who it is yet.
+	leave, err := s.seatCall(&visit{call: humago.NewContext(nil, request, w)}, uuid.Nil, true)
+	defer leave()
+	var body []byte
+	if err == nil {
+		body, err = io.ReadAll(http.MaxBytesReader(w, request.Body, maxCallbackBytes))
+	}
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return fault.TooLarge.New("too_large", "a callback is at most %d bytes", maxCallbackBytes)
+	} else if err != nil {
+		return err
 	}
-	var received sms.Inbound
-	if err == nil {
-		received, err = carrier.ReadCallback(request, body)
-	}
+	received, err := carrier.ReadCallback(request, body)
 	if errors.Is(err, sms.ErrForged) {
 		return fault.Forbidden.New("forged", "%v", err)
 	} else if err != nil {

@@ -1,13 +1,14 @@
 package httpapi
 
 import (
-	"github.com/volley/volley/internal/postgres"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/volley/volley/internal/postgres"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"

@@ -88,6 +88,7 @@ func TestACodeIsRedeemedOnceWhileItIsValid(t *testing.T) {
 func TestAHeldLockOrRowIsBusyAndNoQuorumIsNot(t *testing.T) {
 	a := newAPI(t)
 	path := a.newCoupon(`"stock": 5`)
+	a.call(a.operator, "PATCH /v1/rules/coupon-claims", `{"limit": 1}`) // which a busy answer does not use up
 	wantBusy := func() {
 		t.Helper()
 		r := a.claim(path, 1)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/volley/volley/internal/batch"
 	"github.com/volley/volley/internal/campaign"
@@ -30,7 +31,8 @@ func (s *server) csvDownload(name string, write func(io.Writer) error) download 
 		call.SetHeader("Content-Type", "text/csv; charset=utf-8")
 		call.SetHeader("Content-Disposition", `attachment; filename="`+name+`.csv"`)
 		call.SetHeader("X-Content-Type-Options", "nosniff")
-		buffered := bufio.NewWriterSize(call.BodyWriter(), 64<<10)
+		_, response := humago.Unwrap(call)
+		buffered := bufio.NewWriterSize(impatient{response}, 64<<10)
 		err := write(buffered)
 		if err == nil {
 			err = buffered.Flush()

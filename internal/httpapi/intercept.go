@@ -58,8 +58,8 @@ func scope(ctx context.Context) batch.Scope {
 	return batch.Scope{MerchantID: caller(ctx).ID(), All: caller(ctx).OperatorID != nil}
 }
 
-// intercept stands before every route: the node's bucket, the key, the bans, and then the rules.
-func (s *server) intercept(who callers, route string) func(huma.Context, func(huma.Context)) {
+// intercept stands before every route: the node's bucket, the key, the bans, the rules, and then the node's capacity.
+func (s *server) intercept(who callers, route string, streamed bool) func(huma.Context, func(huma.Context)) {
 	return func(call huma.Context, next func(huma.Context)) {
 		if visitOf(call.Context()) != nil { // from Direct
 			next(call)
@@ -67,7 +67,13 @@ func (s *server) intercept(who callers, route string) func(huma.Context, func(hu
 		}
 		request, _ := humago.Unwrap(call)
 		v := &visit{call: call, ip: limit.ClientIP(request, s.TrustedProxies...)}
-		if err := s.admit(call.Context(), v, who, route); err != nil {
+		err := s.admit(call.Context(), v, who, route)
+		if err == nil {
+			var leave func()
+			leave, err = s.seatCall(v, v.caller.ID(), streamed)
+			defer leave()
+		}
+		if err != nil {
 			s.refuse(call, s.problemFor(call.Context(), err, route))
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -15,7 +16,10 @@ import (
 	"github.com/volley/volley/internal/postgres"
 )
 
-const problemType = "application/problem+json"
+const (
+	problemType = "application/problem+json"
+	mostCauses  = 10
+)
 
 // Problem is an error in the form of RFC 9457.
 type Problem struct {
@@ -43,9 +47,11 @@ func (p *Problem) ContentType(string) string { return problemType }
 var useProblems = sync.OnceFunc(func() {
 	huma.NewError = func(status int, message string, errs ...error) huma.StatusError {
 		var causes []string
-		for _, err := range errs {
-			if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
-				causes = append(causes, detail.Location+": "+detail.Message)
+		for _, err := range errs[:min(len(errs), mostCauses)] {
+			if problem := callersFault(err); problem != nil { // from reading the body
+				return problem
+			} else if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
+				causes = append(causes, fmt.Sprintf("%.200s: %.500s", detail.Location, detail.Message))
 			}
 		}
 		if len(causes) > 0 {
@@ -70,14 +76,20 @@ var faultStatuses = map[fault.Kind]int{
 	fault.Forbidden: http.StatusForbidden,
 }
 
-// problemFor shows the caller its own faults, and keeps ours for the log.
-func (s *server) problemFor(ctx context.Context, err error, path string) *Problem {
-	if problem, ok := errors.AsType[*Problem](err); ok {
-		s.logRefusal(ctx, path, problem)
-		return problem
-	}
+// callersFault returns nil for any other error.
+func callersFault(err error) *Problem {
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		return newProblem(faultStatuses[f.Kind], f.Code, f.Message)
+	}
+	problem, _ := errors.AsType[*Problem](err)
+	return problem
+}
+
+// problemFor shows the caller its own faults, and keeps ours for the log.
+func (s *server) problemFor(ctx context.Context, err error, path string) *Problem {
+	if problem := callersFault(err); problem != nil {
+		s.logRefusal(ctx, path, problem)
+		return problem
 	}
 	if refused := pq.As(err); refused != nil && (refused.Code.Name() == "character_not_in_repertoire" || refused.Code.Name() == "untranslatable_character") {
 		return newProblem(http.StatusUnprocessableEntity, "invalid_request", "a value is not UTF-8, or holds a NUL")

@@ -55,6 +55,7 @@ type server struct {
 	api         huma.API
 	deadLetters deadletter.Queue
 	nodeBucket  *rate.Limiter
+	capacity    capacity
 	refusalLog  *rate.Limiter
 	singles     *singleGatherer
 	claims      *claimGatherer
@@ -137,12 +138,13 @@ type answer[T any] struct{ Body T }
 // route registers a handler behind the interceptor, and turns its errors into problems.
 func route[In, Out any](s *server, who callers, method, path string, status int, summary string, handle func(context.Context, *In) (Out, error)) {
 	name := method + " " + path
+	_, parsedWhole := reflect.TypeFor[In]().FieldByName("Body")
 	if who != operators {
 		s.limitable = append(s.limitable, name)
 	}
 	huma.Register(s.api, huma.Operation{
 		OperationID: huma.GenerateOperationID(method, path, new(answer[Out])), Method: method, Path: path, DefaultStatus: status,
-		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{observe(name), s.intercept(who, name)},
+		Summary: summary, Description: "Needs " + string(who) + ".", Middlewares: huma.Middlewares{observe(name), s.intercept(who, name, !parsedWhole)},
 	}, func(ctx context.Context, input *In) (*answer[Out], error) {
 		body, err := handle(ctx, input)
 		if err != nil {
@@ -153,6 +155,10 @@ func route[In, Out any](s *server, who callers, method, path string, status int,
 		}
 		if who == operators && method != http.MethodGet {
 			s.catchUp(ctx)
+		}
+		if call := visitOf(ctx).call; call != nil && method == http.MethodGet { // only those answers are too long for a socket's buffer
+			_, response := humago.Unwrap(call)
+			awaitReader(response)
 		}
 		return &answer[Out]{body}, nil
 	})

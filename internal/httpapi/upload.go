@@ -54,15 +54,12 @@ func receive(call huma.Context, shape shape) (*upload, error) {
 	if strings.HasPrefix(mediaType, "text/") && mediaType != "text/plain" {
 		return nil, newProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "send JSON, or multipart/form-data with the list as the field file")
 	}
-	body, err := openBody(call)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	u := &upload{shape: shape, fields: map[string]string{}, isFile: mediaType == "multipart/form-data"}
 	if u.isFile {
-		err = u.receiveForm(multipart.NewReader(body, parameters["boundary"]))
+		err = u.receiveForm(multipart.NewReader(call.BodyReader(), parameters["boundary"]))
 	} else {
-		err = u.receiveJSON(body)
+		err = u.receiveJSON(call.BodyReader())
 	}
 	if err := cmp.Or(err, u.checkList()); err != nil {
 		u.close()

@@ -1,11 +1,11 @@
 package localstack
 
 import (
-	"os/exec"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -110,7 +110,9 @@ func (n rabbitNode) launch(server *Server, dir, password string, ports []int) er
 		)
 		return cmd
 	}
-	server.control = func(args ...string) *exec.Cmd { return inNode(filepath.Join(filepath.Dir(rabbit), "rabbitmqctl"), args...) }
+	server.control = func(args ...string) *exec.Cmd {
+		return inNode(filepath.Join(filepath.Dir(rabbit), "rabbitmqctl"), args...)
+	}
 	return server.spawn(inNode(rabbit), dir, syscall.SIGTERM)
 }
 

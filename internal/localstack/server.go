@@ -1,13 +1,13 @@
 package localstack
 
 import (
-	"os/exec"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"sync"

@@ -29,6 +29,8 @@ const (
 	// silenceTimeout is longer than any statement, so it only ends a dead link.
 	silenceTimeout = statementTimeout + 5*time.Second
 	poolSize       = 16
+	// MostConnections is a role's pool, and those on which it listens.
+	MostConnections = poolSize + 2
 )
 
 // Open connects to the database. No statement may take over 15 seconds.

@@ -3,14 +3,18 @@ package redisclient
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/volley/volley/internal/trust"
 )
 
 const dialTimeout, ioTimeout = time.Second, 2 * time.Second
@@ -24,27 +28,48 @@ var errAddress = errors.New("not an address like redis://:PASSWORD@HOST:6379/0, 
 // By default the clients ignore contexts, and repeat a script that timed out.
 func Open(address string) (redis.UniversalClient, error) {
 	quieten()
-	scheme, rest, _ := strings.Cut(address, "://")
-	scheme, topology, _ := strings.Cut(scheme, "+")
-	address = scheme + "://" + rest
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return nil, errAddress
+	}
+	query := parsed.Query()
+	authorities, err := trust.Authorities(query.Get("ca"))
+	var topology string
+	if parsed.Scheme, topology, _ = strings.Cut(parsed.Scheme, "+"); err != nil {
+		return nil, err
+	} else if authorities != nil && parsed.Scheme != "rediss" {
+		return nil, errors.New("ca goes with rediss://")
+	}
+	query.Del("ca")
+	parsed.RawQuery = query.Encode()
+	address = parsed.String()
+	secure := func(config *tls.Config) {
+		if config != nil {
+			// Each node of a cluster has a name of its own, which the dialer then fills in.
+			config.RootCAs, config.ServerName = authorities, ""
+		}
+	}
 
 	switch topology {
 	case "":
 		if o, err := redis.ParseURL(address); err == nil {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			secure(o.TLSConfig)
 			return redis.NewClient(o), nil
 		}
 	case "sentinel":
 		if o, err := redis.ParseFailoverURL(address); err == nil && o.MasterName != "" {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			secure(o.TLSConfig)
 			return redis.NewFailoverClient(o), nil
 		}
 	case "cluster":
 		if o, err := redis.ParseClusterURL(address); err == nil {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+			secure(o.TLSConfig)
 			return redis.NewClusterClient(o), nil
 		}
 	}

@@ -79,25 +79,56 @@ func runDue(ctx context.Context, tx *sqlx.Tx, words wordlist.Lists, id uuid.UUID
 	}
 	run := Run{ScheduledFor: *s.NextAt, State: Missed}
 	if s.calendar.missed(run.ScheduledFor, s.Now) {
-		err = s.recordMissed(ctx, tx)
+		err = s.recordMissed(ctx, tx, "no scheduler reached it in time")
 	} else {
 		run, err = s.run(ctx, tx, words)
 		s.NextAt = s.calendar.after(*s.NextAt)
 	}
 	if err == nil {
-		_, err = tx.ExecContext(ctx, `UPDATE schedules SET next_at = $2 WHERE id = $1`, id, s.NextAt)
+		err = s.storeNext(ctx, tx)
 	}
 	return &run, err
 }
 
-func (s *stored) recordMissed(ctx context.Context, tx *sqlx.Tx) error {
+func (s *stored) storeNext(ctx context.Context, tx *sqlx.Tx) error {
+	_, err := tx.ExecContext(ctx, `UPDATE schedules SET next_at = $2 WHERE id = $1`, s.ID, s.NextAt)
+	return err
+}
+
+// SkipDue records every time that is due as missed, whatever its grace, and returns how many schedules had one.
+func SkipDue(ctx context.Context, db *sqlx.DB) (int, error) {
+	var ids []uuid.UUID
+	err := postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
+		if err := tx.SelectContext(ctx, &ids, `SELECT id FROM schedules WHERE NOT paused AND next_at < now() FOR NO KEY UPDATE`); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			s, err := load(ctx, tx, `id = $1`, id)
+			if err != nil {
+				return err
+			}
+			for s.calendar.grace = 0; s.NextAt != nil && s.NextAt.Before(s.Now); {
+				if err := s.recordMissed(ctx, tx, "the database was restored from a backup, after which it may have run"); err != nil {
+					return err
+				}
+			}
+			if err := s.storeNext(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return len(ids), err
+}
+
+func (s *stored) recordMissed(ctx context.Context, tx *sqlx.Tx, detail string) error {
 	var times pq.StringArray
 	for ; s.NextAt != nil && s.calendar.missed(*s.NextAt, s.Now) && len(times) < missedStep; s.NextAt = s.calendar.after(*s.NextAt) {
 		times = append(times, s.NextAt.Format(time.RFC3339Nano))
 	}
 	_, err := tx.ExecContext(ctx, `
 		INSERT INTO schedule_runs (schedule_id, scheduled_for, state, detail)
-		SELECT $1, unnest($2::timestamptz[]), 'missed', 'no scheduler reached it in time' ON CONFLICT DO NOTHING`, s.ID, times)
+		SELECT $1, unnest($2::timestamptz[]), 'missed', $3 ON CONFLICT DO NOTHING`, s.ID, times, detail)
 	return err
 }
 

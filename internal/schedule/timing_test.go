@@ -66,3 +66,17 @@ func TestWhatIsNoCronIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func FuzzCron(f *testing.F) {
+	for _, seed := range []string{"30 2 * * *", "*/5 * * * * MON-FRI", "@daily", "TZ=UTC", "0 0 30 2 *", "@every 1s"} {
+		f.Add(seed, uint32(1_805_000_000))
+	}
+	zone, _ := time.LoadLocation("America/New_York")
+	f.Fuzz(func(t *testing.T, expression string, seconds uint32) {
+		if r, err := parseCron(expression, zone); err == nil {
+			if now := time.Unix(int64(seconds), 0); !r.after(now).IsZero() && !r.after(now).After(now) {
+				t.Fatalf("after %s comes %s", now, r.after(now))
+			}
+		}
+	})
+}

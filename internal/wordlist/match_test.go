@@ -35,3 +35,15 @@ func TestTheAutomatonAgreesWithAPlainSearch(t *testing.T) {
 		}
 	})
 }
+
+func FuzzWords(f *testing.F) {
+	f.Add("free money", "可代开 ＶＩＰ é")
+	f.Fuzz(func(t *testing.T, typed, text string) {
+		if word, err := Tidy(typed); err == nil {
+			screen := Screen{Compile([]string{word})}
+			if screen.Find(text); screen.Find(word) != word {
+				t.Fatalf("%q is not found in itself", word)
+			}
+		}
+	})
+}

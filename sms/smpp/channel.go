@@ -52,6 +52,12 @@ func Open(address *url.URL, env sms.Env) (*Channel, error) {
 	return c, nil
 }
 
+// Describe checks a URL, and does not bind.
+func Describe(address *url.URL) (sms.Info, error) {
+	config, err := parseConfig(address)
+	return config.info, err
+}
+
 // Info implements [sms.Channel].
 func (c *Channel) Info() sms.Info { return c.config.info }
 

@@ -3,17 +3,16 @@ package smpp
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/volley/volley/internal/trust"
 	"github.com/volley/volley/sms"
 	"github.com/volley/volley/sms/smpp/internal/pdu"
 )
@@ -88,14 +87,8 @@ func parseTLS(address *url.URL) (*tls.Config, error) {
 		}
 		return nil, nil
 	}
-	config := &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12}
-	if authorities != "" {
-		pem, err := os.ReadFile(authorities)
-		if config.RootCAs = x509.NewCertPool(); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca %q: not a readable file of PEM certificates", authorities)
-		}
-	}
-	return config, nil
+	pool, err := trust.Authorities(authorities)
+	return &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12, RootCAs: pool}, err
 }
 
 var international = pdu.Address{TON: 1, NPI: 1}
