@@ -84,30 +84,56 @@ func (r *Ranges) UnmarshalText(text []byte) error {
 	return nil
 }
 
-var publicURL = regexp.MustCompile(`^https?://[^/?#@\s]+[^?#\s]*$`)
+var (
+	publicURL     = regexp.MustCompile(`^https?://[^/?#@\s]+[^?#\s]*$`)
+	listenAddress = regexp.MustCompile(`^[^/\s]*:\d{1,5}$`)
+)
 
 // ParseConfig reads settings from a list of NAME=value, such as os.Environ gives.
 func ParseConfig(environ []string) (Config, error) {
 	config, err := env.ParseAsWithOptions[Config](env.Options{Environment: env.ToMap(environ)})
-	if bad, ok := errors.AsType[env.ParseError](err); ok {
-		field, _ := reflect.TypeFor[Config]().FieldByName(bad.Name)
-		return Config{}, fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
+	if all, ok := errors.AsType[env.AggregateError](err); ok {
+		var errs []error
+		for _, err := range all.Errors {
+			errs = append(errs, explain(err))
+		}
+		return Config{}, errors.Join(errs...)
 	}
-	switch {
-	case err != nil:
+	require := func(sound bool, otherwise string) {
+		if !sound {
+			err = errors.Join(err, errors.New(otherwise))
+		}
+	}
+	require(len(config.RetryDelays) == 3 && slices.Min(config.RetryDelays) >= 0, "VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
+	require(config.PublicURL == "" || publicURL.MatchString(config.PublicURL), "VOLLEY_PUBLIC_URL: give the API's address as carriers reach it, such as https://sms.example.com")
+	require(listenAddress.MatchString(config.Listen), "VOLLEY_LISTEN: give a host and a port, such as 127.0.0.1:8080, or :8080 for every address")
+	require(config.OpsListen == "" || listenAddress.MatchString(config.OpsListen), "VOLLEY_OPS_LISTEN: give a host and a port, such as 127.0.0.1:9090")
+	require(config.AIRate >= 0.01 && config.AIRate <= 1e6, "VOLLEY_AI_RATE: give the generations a second, from 0.01")
+	require(config.NodeRate > 0, "VOLLEY_NODE_RATE: give the requests a second, above 0")
+	require(min(config.DrainTimeout, config.RedisTimeout, config.AlertCooldown) > 0, "VOLLEY_DRAIN_TIMEOUT, VOLLEY_REDIS_TIMEOUT and VOLLEY_ALERT_COOLDOWN must be above 0")
+	if err != nil {
 		return Config{}, err
-	case len(config.RetryDelays) != 3 || slices.Min(config.RetryDelays) < 0:
-		return Config{}, errors.New("VOLLEY_RETRY_DELAYS: give three durations, such as 10s,1m,5m")
-	case config.PublicURL != "" && !publicURL.MatchString(config.PublicURL):
-		return Config{}, errors.New("VOLLEY_PUBLIC_URL: give the API's address as carriers reach it, such as https://sms.example.com")
-	case !(config.AIRate >= 0.01 && config.AIRate <= 1e6):
-		return Config{}, errors.New("VOLLEY_AI_RATE: give the generations a second, from 0.01")
-	case config.NodeRate < 1:
-		return Config{}, errors.New("VOLLEY_NODE_RATE: give the requests a second, above 0")
-	case config.DrainTimeout <= 0 || config.RedisTimeout <= 0 || config.AlertCooldown <= 0:
-		return Config{}, errors.New("VOLLEY_DRAIN_TIMEOUT, VOLLEY_REDIS_TIMEOUT and VOLLEY_ALERT_COOLDOWN must be above 0")
 	}
 	return config, nil
+}
+
+var wanted = map[reflect.Type]string{
+	reflect.TypeFor[bool](): "true or false", reflect.TypeFor[int](): "a whole number", reflect.TypeFor[float64](): "a number",
+	reflect.TypeFor[time.Duration](): "a duration, such as 200ms or 20s", reflect.TypeFor[[]time.Duration](): "three durations, such as 10s,1m,5m",
+	reflect.TypeFor[slog.Level](): "debug, info, warn or error",
+}
+
+// explain names the setting that could not be read, and what it takes.
+func explain(err error) error {
+	bad, ok := errors.AsType[env.ParseError](err)
+	if !ok {
+		return err
+	}
+	field, _ := reflect.TypeFor[Config]().FieldByName(bad.Name)
+	if what := wanted[field.Type]; what != "" {
+		bad.Err = errors.New("give " + what)
+	}
+	return fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
 }
 
 // Check reads the URLs of the channels, the AI back ends and the alerts, and connects to none of them. It returns the channels.

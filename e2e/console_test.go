@@ -121,6 +121,12 @@ func TestAnOperatorActsFromTheConsole(t *testing.T) {
 	b.open("/coupons")
 	b.follow("Work for this merchant")
 	b.submit("New coupon", "name", markup, "stock", "10")
+	d.db.MustExec(`UPDATE coupons SET ends_at = '2099-01-01 01:02:33Z'`)
+	b.open("/coupons")
+	b.submit("Edit", "stock", "11")
+	if testenv.Count(t, d.db, `SELECT count(*) FROM coupons WHERE stock = 11 AND ends_at = '2099-01-01 01:02:33Z'`) != 1 {
+		t.Error("an edit changed a field that was not touched")
+	}
 	b.open("/templates")
 	b.submit("New template", "name", "offer", "text", markup)
 	b.open("/opt-outs")

@@ -96,7 +96,7 @@ func TestHostileBodiesAreRefusedInBoundedMemory(t *testing.T) {
 		"millions of values":      {whole(plan, key, `{"batch": {"recipients": [`+strings.Repeat("0,", 7<<20)+`0]}}`), "413 too_large"},
 		"thousands of mistakes":   {whole(plan, key, `{"batch": {"recipients": [`+strings.Repeat("0,", 20_000)+`0]}}`), "422 invalid_request"},
 		"a deep list":             {whole(list, key, `{"recipients": `+deep), "400 invalid_json"},
-		"a deep message":          {whole(one, key, `{"vars": `+deep[:20_000]), "400 invalid_request"},
+		"a deep message":          {whole(one, key, `{"vars": `+deep[:20_000]), "400 invalid_json"},
 		"a list that is cut off":  {raw{list, key, json, 1000, cutOff(`{"recipients": ["13800138000"`)}, "400 cut_off"},
 		"a file that is cut off":  {raw{list, key, form, 1000, cutOff(fileStart + "13800138000\n")}, "400 cut_off"},
 		"a message that is so":    {raw{one, key, json, 1000, cutOff(`{"phone"`)}, "400 cut_off"},

@@ -39,8 +39,17 @@ func TestTheDoctorSaysWhatToMend(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
 	smsc := d.carrier("rate=10", nil)
-	if said, sound := d.diagnose(); !sound || !strings.Contains(said, "api: 1; scheduler: 0") || !strings.Contains(said, "takes messages") || smsc.Stats().Binds > 0 {
+	if said, sound := d.diagnose(); !sound || !strings.Contains(said, "no scheduler runs") || !strings.Contains(said, "takes messages") || smsc.Stats().Binds > 0 {
 		t.Errorf("of a sound deployment it says: %s", said)
+	}
+
+	for _, address := range []string{"postgress://user:hunter2@host/db", `"postgres://user:hunter2@host/db?a=b"`, "postgres://user:hunter2/x@host/db"} {
+		if said, _ := d.diagnose("VOLLEY_DATABASE_URL=" + address); !strings.Contains(said, "not an address like") {
+			t.Errorf("of %s it says: %s", address, said)
+		}
+	}
+	if said, _ := d.diagnose("VOLLEY_RULE_APPROVAL=yes", "VOLLEY_LOG_LEVEL=verbose"); strings.Count(said, "fault settings") != 2 || !strings.Contains(said, "true or false") {
+		t.Errorf("of two bad values it says: %s", said)
 	}
 
 	testenv.Check(t, testenv.RedisClient(t, d.redis[0].URL).ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())

@@ -63,7 +63,7 @@ func (b *Broker) Probe(ctx context.Context) (version string, err error) {
 		version, _ = p.connection.Properties["version"].(string)
 		confirm, err := p.channel.PublishWithDeferredConfirm("", b.fullName("nowhere"), false, false, amqp.Publishing{})
 		if err == nil && !confirm.Wait() {
-			return errNotConfirmed
+			return fmt.Errorf("%w: it may have a memory or disk alarm", errNotConfirmed)
 		}
 		return err
 	})

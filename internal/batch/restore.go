@@ -9,19 +9,25 @@ import (
 	"github.com/volley/volley/internal/postgres"
 )
 
-// DoubtOpen makes unknown every message that may have been sent since a backup was taken, and
-// returns how many. No worker may run meanwhile.
-func DoubtOpen(ctx context.Context, db *sqlx.DB) (doubted int, err error) {
-	var ids []uuid.UUID
-	err = db.SelectContext(ctx, &ids, `SELECT id FROM batches WHERE finished_at IS NULL AND state <> 'cancelled' AND coalesce(send_at <= now(), true)`)
-	for i := 0; i < len(ids) && err == nil; i++ {
+// DoubtOpen makes unknown every message that may have been sent since a backup was taken. It returns
+// the batches, but for those of single messages, and how many messages. No worker may run meanwhile.
+func DoubtOpen(ctx context.Context, db *sqlx.DB) (batches []uuid.UUID, doubted int, err error) {
+	var open []struct {
+		ID     uuid.UUID
+		Single bool
+	}
+	err = db.SelectContext(ctx, &open, `SELECT id, single FROM batches WHERE finished_at IS NULL AND state <> 'cancelled' AND coalesce(send_at <= now(), true)`)
+	for i := 0; i < len(open) && err == nil; i++ {
+		if !open[i].Single {
+			batches = append(batches, open[i].ID)
+		}
 		err = postgres.InTx(ctx, db, func(tx *sqlx.Tx) error {
-			count, err := doubt(ctx, tx, ids[i])
+			count, err := doubt(ctx, tx, open[i].ID)
 			doubted += count
 			return err
 		})
 	}
-	return doubted, err
+	return batches, doubted, err
 }
 
 func doubt(ctx context.Context, tx *sqlx.Tx, id uuid.UUID) (doubted int, err error) {

@@ -81,7 +81,7 @@ func list[T any](ctx context.Context, c client, path string, query url.Values, l
 // call tries again after a lost connection or a 5xx.
 func call[T any](ctx context.Context, c client, r request) (answer T, err error) {
 	if c.key == "" {
-		return answer, fmt.Errorf("%s is not set; with volley dev running, load its settings: source .volley/env", c.keyName)
+		return answer, fmt.Errorf("%s is not set; an operator makes a key with volley key create, and volley dev puts its keys in .volley/env", c.keyName)
 	}
 	return backoff.Retry(ctx, func() (answer T, err error) {
 		err = c.try(ctx, r, &answer)

@@ -51,7 +51,11 @@ func (a *app) migrateCommand() *cobra.Command {
 		}
 		return a.show(done, func() {
 			if a.say("The database is up to date; %d migrations were applied.", done.Applied); restored {
-				a.say("%d messages are now unknown, and the due times of %d schedules are missed. The roles may start.", done.Unknown, done.Schedules)
+				a.say("%d messages are now unknown, and the due times of %d schedules are missed.", done.Unknown, done.Schedules)
+				for _, id := range done.Batches {
+					a.say("  batch %s", id)
+				}
+				a.say("Before a worker starts, redo the opt-outs, bans and cancels since the backup: see docs/runbook.md.")
 			}
 		})
 	})

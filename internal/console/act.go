@@ -132,7 +132,7 @@ func (v *visit) submit(a action, method, path string) (url.Values, object, *http
 	for _, f := range a.passes {
 		typed.Set(f.Name, v.query(f.Name))
 	}
-	body, err := v.bodyOf(slices.Concat(a.fields, a.passes), typed, a.load != "", a.call)
+	body, err := v.bodyOf(a, typed, a.load != "")
 	if err != nil {
 		return typed, nil, &httpapi.Problem{Status: http.StatusUnprocessableEntity, Detail: err.Error()}
 	}

@@ -105,7 +105,7 @@ func submitDraft[T any](v *visit, path string, fields ...field) (answer T, probl
 	if v.isUpload() { // its token has not been checked
 		return answer, &httpapi.Problem{Status: http.StatusForbidden, Detail: staleForm}
 	}
-	body, _ := v.bodyOf(fields, v.r.PostForm, true, path) // texts cannot fail
+	body, _ := v.bodyOf(action{fields: fields, call: path}, v.r.PostForm, true) // texts cannot fail
 	return call[T](v, v.request(http.MethodPost, path, body))
 }
 

@@ -139,9 +139,19 @@ func (o object) text(name string) (value string) {
 	return value
 }
 
-func (v *visit) bodyOf(fields []field, typed url.Values, clearing bool, call string) (*bytes.Reader, error) {
-	body := object{}
-	for _, f := range fields {
+func (v *visit) bodyOf(a action, typed url.Values, clearing bool) (*bytes.Reader, error) {
+	body, call := object{}, a.call
+	var stored object
+	if a.load != "" {
+		stored = fetch[object](v, v.target(a.load))
+	}
+	for _, f := range slices.Concat(a.fields, a.passes) {
+		// A field that was not touched keeps what the form cannot show, such as a time's seconds.
+		was := stored.get(a.within + f.Name)
+		if shown := v.decode(f, was); shown != "" && shown == strings.ReplaceAll(typed.Get(f.Name), "\r\n", "\n") && !strings.Contains(call, "{"+f.Name+"}") {
+			body.set(f.Name, was)
+			continue
+		}
 		if value, err := v.encode(f, typed.Get(f.Name), clearing); err != nil {
 			return nil, fmt.Errorf("%s: %w", translate(v.language, f.Label), err)
 		} else if value != nil && !strings.Contains(call, "{"+f.Name+"}") {

@@ -15,7 +15,7 @@ import (
 )
 
 func checkDatabase(ctx context.Context, r *report, config volley.Config) {
-	const unreachable = "Check VOLLEY_DATABASE_URL, and that the server runs. A pooler has to be in session mode."
+	const unreachable = "Check the address, the password and sslmode in VOLLEY_DATABASE_URL, and that the server runs."
 	if r.unset(config.DatabaseURL, "VOLLEY_DATABASE_URL") {
 		return
 	}
@@ -55,12 +55,12 @@ func checkDatabase(ctx context.Context, r *report, config volley.Config) {
 		"Find it in pg_stat_activity, and end it unless it is a backup.")
 	r.inClear(config.DatabaseURL, server.Encrypted, "Add sslmode=verify-full to VOLLEY_DATABASE_URL.")
 	if !r.failed(migrations.Check(ctx, db.DB, migrations.All()...), "Run: volley migrate") {
-		checkFleet(ctx, r, db, server.Connections)
+		checkFleet(ctx, r, db, server.Connections, config.QueuePrefix)
 	}
 }
 
 // checkFleet reads what the nodes say of themselves.
-func checkFleet(ctx context.Context, r *report, db *sqlx.DB, connections int) {
+func checkFleet(ctx context.Context, r *report, db *sqlx.DB, connections int, prefix string) {
 	nodes, err := node.List(ctx, db)
 	if r.failed(err, "Give Volley's user the right to its tables.") {
 		return
@@ -72,13 +72,16 @@ func checkFleet(ctx context.Context, r *report, db *sqlx.DB, connections int) {
 	counts := map[node.Role]int{}
 	for _, n := range nodes {
 		counts[n.Role]++
+		r.when(n.Prefix != "" && n.Prefix != prefix, Fault, fmt.Sprintf("the %s on %s has the queue prefix %q, and not %q", n.Role, n.Host, n.Prefix, prefix), "Give every node one VOLLEY_QUEUE_PREFIX.")
 		for server, answers := range n.Servers {
 			r.when(!answers, Fault, fmt.Sprintf("the %s on %s does not reach %s", n.Role, n.Host, server), "Run the doctor there.")
 		}
 	}
-	r.ok("api: %d; scheduler: %d; worker: %d", counts[node.API], counts[node.Scheduler], counts[node.Worker])
 	for _, role := range []node.Role{node.API, node.Scheduler, node.Worker} {
-		r.when(counts[role] < 2, Warning, fmt.Sprintf("fewer than two of the role %s run", role), "Run two, so that one may fail.")
+		if !r.when(counts[role] == 0, Warning, fmt.Sprintf("no %s runs, and sending needs one", role), "Start it.") &&
+			!r.when(counts[role] == 1, Warning, fmt.Sprintf("only one %s runs", role), "Run two, so that one may fail.") {
+			r.ok("%d of the role %s run", counts[role], role)
+		}
 	}
 	channels, err := channel.List(ctx, db)
 	r.failed(err, "Run the doctor again.")

@@ -78,7 +78,10 @@ func Examine(ctx context.Context, environ []string) []Finding {
 	defer cancel()
 	settings := &report{subject: "settings"}
 	config, err := volley.ParseConfig(environ)
-	if settings.failed(err, "Mend it, and run the doctor again for the servers.") {
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			settings.when(true, Fault, line, "The servers are checked once this is mended.")
+		}
 		return settings.findings
 	}
 	checkSettings(settings, config, environ)

@@ -22,7 +22,7 @@ func checkBroker(ctx context.Context, r *report, config volley.Config) {
 	r.unset(config.AMQPURL, "VOLLEY_AMQP_URL")
 	for i, address := range strings.Fields(config.AMQPURL) {
 		version, err := probeBroker(ctx, address)
-		if r.when(err != nil, Fault, fmt.Sprintf("node %d: %v", i+1, err), "Check VOLLEY_AMQP_URL, that the node runs, and that it has no memory or disk alarm.") {
+		if r.when(err != nil, Fault, fmt.Sprintf("node %d: %v", i+1, err), "Check the address and the password in VOLLEY_AMQP_URL, and that the node runs.") {
 			continue
 		}
 		r.ok("node %d, of version %s, takes messages", i+1, version)

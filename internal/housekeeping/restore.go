@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/volley/volley/internal/batch"
@@ -13,8 +14,10 @@ import (
 
 // Restored is what [AfterRestore] did.
 type Restored struct {
-	Unknown   int `json:"unknown"`
-	Schedules int `json:"schedules"`
+	// Batches leaves out those of single messages.
+	Batches   []uuid.UUID `json:"batches"`
+	Unknown   int         `json:"unknown"`
+	Schedules int         `json:"schedules"`
 }
 
 // AfterRestore keeps a database that was restored from a backup from sending what may have been sent since.
@@ -24,7 +27,7 @@ func AfterRestore(ctx context.Context, db *sqlx.DB) (r Restored, err error) {
 	} else if len(nodes) > 0 {
 		return r, errors.New("a role has used this database in the last 10 seconds: stop them all, and try again")
 	}
-	if r.Unknown, err = batch.DoubtOpen(ctx, db); err == nil {
+	if r.Batches, r.Unknown, err = batch.DoubtOpen(ctx, db); err == nil {
 		r.Schedules, err = schedule.SkipDue(ctx, db)
 	}
 	return r, err

@@ -58,10 +58,15 @@ var useProblems = sync.OnceFunc(func() {
 			message = strings.Join(causes, "; ")
 		}
 		code := "invalid_request"
-		if status >= http.StatusInternalServerError {
+		switch {
+		case status >= http.StatusInternalServerError:
 			code = "internal"
-		} else if status == http.StatusRequestEntityTooLarge {
-			code = "too_large"
+		case status == http.StatusRequestEntityTooLarge:
+			code, message = "too_large", "the body is over 1 MB, or for a schedule 16 MB: send a long list as a batch, or import it as contacts"
+		case status == http.StatusUnsupportedMediaType:
+			code, message = "unsupported_media_type", "send JSON, with Content-Type: application/json"
+		case status == http.StatusBadRequest:
+			code = "invalid_json"
 		}
 		return newProblem(status, code, message)
 	}

@@ -103,7 +103,7 @@ func (m *Monitor) Run(ctx context.Context) {
 
 // inspect probes the servers, and sets the node's gauges.
 func (m *Monitor) inspect(ctx context.Context) node.Report {
-	role, report := string(m.Roster.Role()), node.Report{Servers: map[string]bool{}}
+	role, report := string(m.Roster.Role()), node.Report{Prefix: m.Desk.Namespace, Servers: map[string]bool{}}
 	for i, err := range m.probe(ctx) {
 		s := m.Servers[i]
 		if m.failures[s.Name]++; err == nil {

@@ -12,6 +12,7 @@ import (
 // Report is how a node finds what it depends on.
 type Report struct {
 	Host     string          `json:"host"`
+	Prefix   string          `json:"queue_prefix"`
 	Servers  map[string]bool `json:"servers" doc:"Whether each answers"`
 	Fallback bool            `json:"limiter_fallback" doc:"Its limits hold in local memory"`
 	Breakers []Breaker       `json:"breakers,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -54,10 +55,12 @@ func OpenUnhurried(ctx context.Context, address string) (*sqlx.DB, error) {
 }
 
 func open(ctx context.Context, address string, limits map[string]string, adapt func(*pq.Connector) driver.Connector) (*sqlx.DB, error) {
-	config, err := pq.NewConfig(address)
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err // without the address, which holds the password
+	// The parsers' own errors would quote the password.
+	if parsed, err := url.Parse(address); err != nil || parsed.Fragment != "" || strings.Contains(parsed.Path, "@") ||
+		!strings.HasPrefix(address, "postgres://") && !strings.HasPrefix(address, "postgresql://") {
+		return nil, errors.New("not an address like postgres://USER:PASSWORD@HOST:5432/DATABASE; write @, / and # in a password as %40, %2F and %23")
 	}
+	config, err := pq.NewConfig(address)
 	if err != nil {
 		return nil, fmt.Errorf("read the database address: %w", err)
 	}
