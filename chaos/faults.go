@@ -37,7 +37,10 @@ func (f fault) String() string { return f.target + " " + f.how }
 
 const wiped = "wiped"
 
-func catalogue() (faults []fault) {
+func catalogue(brokers int) (faults []fault) {
+	if brokers > 1 {
+		faults = append(faults, fault{target: rabbit, how: "node lost", strike: blow.loseNode})
+	}
 	for _, role := range []string{api, scheduler, worker} {
 		faults = append(faults,
 			fault{target: role, how: "killed", strike: blow.killRole},
@@ -185,6 +188,13 @@ func (b blow) wipeBroker() error {
 		err = errors.Join(err, s.start(b.ctx))
 	}
 	return err
+}
+
+// loseNode leaves it down, so that work has to move again without it.
+func (b blow) loseNode() error {
+	b.lost = one(b)[0]
+	b.lost.end(syscall.SIGKILL)
+	return nil
 }
 
 func (b blow) raiseAlarm() error {

@@ -71,7 +71,7 @@ func TestTheJudgeSeesEachOtherBreach(t *testing.T) {
 		"a burst":            {func(b *books) { b.judgeLimits(burst, 0) }, withinLimits},
 		"over the quota":     {func(b *books) { b.partsBy[thrifty] = 2; b.judgeLimits(paceMeter{rate: 1}, 1) }, withinLimits},
 		"codes wait":         {func(b *books) { b.overtaken[logins] = []float64{500}; b.judgeLimits(paceMeter{rate: 100}, 0) }, fairTurns},
-		"a slow recovery":    {func(b *books) { b.noteRound(catalogue()[:1], 31*time.Second) }, recovers},
+		"a slow recovery":    {func(b *books) { b.noteRound(catalogue(1)[:1], 31*time.Second) }, recovers},
 		"a number in a log":  {func(b *books) { b.judgeLog(api, `{"error":"to 13800138000"}`, "password") }, safeByDefault},
 		"an oversold coupon": {func(b *books) { b.judgeCoupon(coupon.Coupon{Stock: 1}, map[sms.Number][]string{1: {"A"}, 2: {"B"}}) }, onceEach},
 		"a double run": {func(b *books) {

@@ -14,11 +14,11 @@ import (
 )
 
 type options struct {
-	bin, only, logs           string
-	seed                      uint64
-	faults, messages          int
-	together, rate, brokerSet int
-	soak                      time.Duration
+	bin, only, logs         string
+	seed                    uint64
+	faults, messages        int
+	together, rate, brokers int
+	soak                    time.Duration
 }
 
 func main() {
@@ -30,7 +30,7 @@ func main() {
 	flag.IntVar(&o.together, "together", 6, "the most faults at one time")
 	flag.StringVar(&o.only, "only", "", "a regular expression for the names of the faults to use")
 	flag.IntVar(&o.rate, "rate", 10_000, "the channel's parts a second")
-	flag.IntVar(&o.brokerSet, "brokers", 1, "the nodes of RabbitMQ; with several, its faults hit one")
+	flag.IntVar(&o.brokers, "brokers", 1, "the nodes of RabbitMQ; with several, its faults hit one")
 	flag.DurationVar(&o.soak, "soak", 0, "run this long without faults, and judge whether the fleet levels off")
 	flag.StringVar(&o.logs, "logs", "", "a folder in which to keep the roles' logs")
 	flag.Parse()
@@ -43,7 +43,7 @@ func main() {
 }
 
 func (o options) run(ctx context.Context) error {
-	if o.together < 1 || o.rate < 1 || o.brokerSet < 1 {
+	if o.together < 1 || o.rate < 1 || o.brokers < 1 {
 		return errors.New("-together, -rate and -brokers must be above 0")
 	}
 	ctx, abort := context.WithCancelCause(ctx)

@@ -50,7 +50,7 @@ func strikeRounds(ctx context.Context, l *load, v *verdict) error {
 		return err
 	}
 	d := deck{dice: rand.New(rand.NewPCG(l.seed, 0))}
-	if d.kinds = slices.DeleteFunc(catalogue(), func(f fault) bool { return !chosen.MatchString(f.String()) }); len(d.kinds) == 0 {
+	if d.kinds = slices.DeleteFunc(catalogue(l.brokers), func(f fault) bool { return !chosen.MatchString(f.String()) }); len(d.kinds) == 0 {
 		return fmt.Errorf("no fault's name matches %q", l.only)
 	}
 	if _, _, err := l.awaitMovement(ctx); err != nil {
@@ -70,6 +70,12 @@ func strikeRounds(ctx context.Context, l *load, v *verdict) error {
 		}
 		fmt.Printf(": moving after %.1f s, %s last; %d accepted\n", took.Seconds(), last, l.accepted())
 		v.noteRound(hand, took)
+		if l.lost != nil {
+			if err := l.lost.start(ctx); err != nil {
+				return err
+			}
+			l.lost = nil
+		}
 		// The messages are spread over the rounds.
 		if err := await(ctx, func() (bool, error) { return l.accepted()*l.faults >= l.messages*v.faults, nil }); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -40,8 +41,10 @@ type world struct {
 	links         [sides]map[string][]*faultlink.Link
 	carrier       *carrier
 	model         *fakemodel.Server
-	operatorKey   string
-	closers       []func()
+	// lost, if set, is a server that is down until work has moved again.
+	lost        *server
+	operatorKey string
+	closers     []func()
 }
 
 // newWorld returns what it has started even when it fails, so that it can be closed.
@@ -82,8 +85,8 @@ func (w *world) startServers(ctx context.Context) error {
 	starters := map[string][]localstack.Starter{
 		postgres: {localstack.StartPostgres}, rabbit: {localstack.StartRabbitMQ}, redis: slices.Repeat([]localstack.Starter{localstack.StartRedis}, 3),
 	}
-	if w.brokerSet > 1 {
-		mapper, nodes, err := localstack.RabbitMQCluster(ctx, filepath.Join(w.dir, "cluster"), w.brokerSet)
+	if w.brokers > 1 {
+		mapper, nodes, err := localstack.RabbitMQCluster(ctx, filepath.Join(w.dir, "cluster"), w.brokers)
 		if err != nil {
 			return err
 		}
@@ -97,6 +100,9 @@ func (w *world) startServers(ctx context.Context) error {
 			}
 			w.servers[kind], w.closers = append(w.servers[kind], s), append(w.closers, func() { s.end(syscall.SIGQUIT) })
 		}
+	}
+	if w.brokers > 1 {
+		return w.servers[rabbit][0].Control("await_online_nodes", strconv.Itoa(w.brokers), "--timeout", "60")
 	}
 	return nil
 }
