@@ -49,10 +49,10 @@ func RabbitMQCluster(ctx context.Context, home string, size int) (mapper *Server
 		mapperPort = ports[0]
 		return server.spawnMapper(home, mapperPort)
 	}, func(context.Context, string) error { return nil }) // it listens long before a node asks
-	config := "cluster_formation.peer_discovery_backend = classic_config\n"
+	config := []byte("cluster_formation.peer_discovery_backend = classic_config\n")
 	for i := 1; i <= size; i++ {
-		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = volley%[1]d@localhost\n", i)
-		node := rabbitNode{name: fmt.Sprint("volley", i), home: home, config: config, mapperPort: mapperPort}
+		config = fmt.Appendf(config, "cluster_formation.classic_config.nodes.%d = volley%[1]d@localhost\n", i)
+		node := rabbitNode{name: fmt.Sprint("volley", i), home: home, config: string(config), mapperPort: mapperPort}
 		nodes = append(nodes, func(ctx context.Context, dir, password string) (*Server, error) {
 			return start(ctx, dir, 2, func(server *Server, ports []int) error { return node.launch(server, dir, password, ports) }, PingRabbitMQ)
 		})
