@@ -39,7 +39,7 @@ chaos: deps build ## Break a loaded fleet, and judge the promises; pass options 
 
 fuzz: ## Fuzz each of our parsers, for FUZZTIME
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit 1; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzzminimizetime 10x -fuzztime $(or $(FUZZTIME),30s) "$$(dirname "$$file")" || exit 1; \
 	done
 
 clean: ## Remove what was built

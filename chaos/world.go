@@ -204,11 +204,14 @@ func (r *role) start(ctx context.Context) error {
 
 func (r *role) wholeLog() string { return r.pastLogs.String() + r.Log() }
 
-// checkAlive fails for a role that has ended by itself.
+// checkAlive fails for a role that has ended by itself, or in which the race detector has found something.
 func (w *world) checkAlive() error {
 	for _, roles := range w.roles {
 		for _, r := range roles {
-			if log := r.Log(); r.Exited() {
+			log := r.wholeLog()
+			if _, race, found := strings.Cut(log, "DATA RACE"); found {
+				return fmt.Errorf("%s has a data race:%.8000s", r.name, race)
+			} else if r.Exited() {
 				return fmt.Errorf("%s has crashed:\n%s", r.name, log[max(0, len(log)-8000):])
 			}
 		}

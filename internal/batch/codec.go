@@ -202,6 +202,7 @@ func unpackChanges(data []byte, size int, apply func(Change)) error {
 				status.NotBefore = time.UnixMilli(notBefore).UTC()
 			}
 		}
+		u.damaged = u.damaged || status.State == "" // the first has none to repeat
 		status.CarrierIDs, status.Code = carrierIDs, code
 		apply(Change{Index: index, Status: status})
 	}

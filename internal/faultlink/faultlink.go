@@ -7,9 +7,11 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/Shopify/toxiproxy/v2/toxics"
+	"github.com/cenkalti/backoff/v5"
 	"github.com/rs/zerolog"
 
 	"github.com/volley/volley/internal/localstack"
@@ -76,7 +78,10 @@ func (l *Link) Mend() error {
 	l.Cut()
 	l.Resume()
 	_ = l.proxy.Toxics.RemoveToxic(context.Background(), "drop") // it may not be there
-	return l.proxy.Start()
+	// A child that was forked just before the cut has the port until its exec.
+	_, err := backoff.Retry(context.Background(), func() (struct{}, error) { return struct{}{}, l.proxy.Start() },
+		backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(10*time.Second))
+	return err
 }
 
 // LeadTo is [Link.Mend] toward another server.

@@ -56,9 +56,10 @@ func FuzzText(f *testing.F) {
 func FuzzSheet(f *testing.F) {
 	f.Add(`<row r="1"><c r="A1" t="s"><v>2</v></c><c r="B1" t="s"><v>1</v></c></row>` +
 		`<row r="2" hidden="0"><c r="A2" s="2"><v>13800138000</v></c><c r="B2" t="inlineStr"><is><t>A</t></is></c><c r="C2" s="5"><f>1</f><v>46418</v></c></row>`)
+	workbook := saved(f, members(f))
 	f.Fuzz(func(t *testing.T, rows string) {
 		sheet := func(string) string { return "<worksheet><sheetData>" + rows + "</sheetData></worksheet>" }
-		wantSoundFile(t, edited(t, saved(t, members(t)), sheet), "")
+		wantSoundFile(t, edited(t, workbook, sheet), "")
 	})
 }
 

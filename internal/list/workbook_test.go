@@ -15,7 +15,7 @@ import (
 )
 
 // members has a title, an empty row, and numbers in each way that a spreadsheet holds them.
-func members(t *testing.T) *excelize.File {
+func members(t testing.TB) *excelize.File {
 	f := excelize.NewFile()
 	testenv.Check(t, f.SetCellValue("Sheet1", "A1", "Friday's members"))
 	for cell, row := range map[string][]any{
@@ -35,7 +35,7 @@ func members(t *testing.T) *excelize.File {
 	return f
 }
 
-func saved(t *testing.T, f *excelize.File) string {
+func saved(t testing.TB, f *excelize.File) string {
 	buffer, err := f.WriteToBuffer()
 	testenv.Check(t, err)
 	return buffer.String()
