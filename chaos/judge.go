@@ -172,9 +172,10 @@ func (b *books) judgeLimits(pace paceMeter, quota int) {
 	if b.partsBy[thrifty] > quota {
 		b.breach(withinLimits, "%d parts went on a daily quota of %d", b.partsBy[thrifty], quota)
 	}
-	// In parts and not in seconds, so that a slow machine makes no difference.
+	// In parts and not in seconds, so that a slow machine makes no difference; and of the
+	// quickest quarter, since most of a run's orders meet a fault.
 	for name, seconds := range map[string]float64{logins: 1, small: 3} {
-		if waited := median(b.overtaken[name]); waited > seconds*pace.rate {
+		if waited := quantile(b.overtaken[name], 0.25); waited > seconds*pace.rate {
 			b.breach(fairTurns, "%s waited for %.0f other parts as a rule", name, waited)
 		}
 	}
@@ -191,9 +192,9 @@ func (v *verdict) judgeLog(role, log, password string) {
 	}
 }
 
-func median(values []float64) float64 {
+func quantile(values []float64, share float64) float64 {
 	if len(values) == 0 {
 		return 0
 	}
-	return slices.Sorted(slices.Values(values))[len(values)/2]
+	return slices.Sorted(slices.Values(values))[int(share*float64(len(values)))]
 }

@@ -36,7 +36,7 @@ func (g gauges) judge(v *verdict, to io.Writer) {
 	for _, name := range slices.Sorted(maps.Keys(g)) {
 		samples := g[name].samples
 		third := len(samples) / 3
-		first, middle, last := median(samples[:third]), median(samples[third:2*third]), median(samples[2*third:])
+		first, middle, last := quantile(samples[:third], 0.5), quantile(samples[third:2*third], 0.5), quantile(samples[2*third:], 0.5)
 		_, _ = fmt.Fprintf(to, "%-28s %8.1f %8.1f %8.1f\n", name, first, middle, last)
 		if last > 1.2*middle+g[name].slack {
 			v.breach(levelsOff, "%s rose from %.1f to %.1f", name, middle, last)
