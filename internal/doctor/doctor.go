@@ -70,7 +70,7 @@ func (r *report) inClear(address string, encrypted bool, cure string) {
 	}
 }
 
-const timeout = 10 * time.Second
+const timeout = time.Minute
 
 // Examine takes settings as NAME=value.
 func Examine(ctx context.Context, environ []string) []Finding {

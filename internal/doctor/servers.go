@@ -37,8 +37,6 @@ func probeBroker(ctx context.Context, address string) (version string, err error
 		return "", err
 	}
 	defer broker.Close()
-	ctx, cancel := context.WithTimeout(ctx, timeout/3)
-	defer cancel()
 	return broker.Probe(ctx)
 }
 
