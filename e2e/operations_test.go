@@ -71,14 +71,14 @@ func TestTheDoctorSaysWhatToMend(t *testing.T) {
 func TestARestoredBackupTextsNobodyAgain(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
-	smsc := d.carrier("rate=500&window=20", slow(5*time.Millisecond))
+	smsc := d.carrier("rate=unlimited&window=20", slow(5*time.Millisecond))
 	scheduler, worker := d.start("scheduler"), d.start("worker")
-	b, later := d.send(people(0, 2500)), d.send(people(9000, 1), "--send-at", time.Now().Add(time.Hour).Format(time.RFC3339))
+	later := d.send(people(9000, 1), "--send-at", time.Now().Add(time.Hour).Format(time.RFC3339))
 	d.volley("contact", "import", d.file("13800009999"))
 	d.volley("audience", "create", "all")
 	plan := d.schedule("--cron", "* * * * * *", "--audience", "all")
-	d.awaitParts(smsc, 100)
-	d.control("pause", b)
+	d.atNoon("--daily-quota", "1000") // so that the backup finds the batch partly sent
+	b := d.awaitWaiting(d.send(people(0, 2500)), "daily_quota")
 	backup, restored := filepath.Join(t.TempDir(), "volley.dump"), testenv.EmptyDatabase(t)
 	run := func(program string, args ...string) {
 		if output, err := exec.Command(program, args...).CombinedOutput(); err != nil {
@@ -87,7 +87,7 @@ func TestARestoredBackupTextsNobodyAgain(t *testing.T) {
 	}
 	run("pg_dump", "--format=custom", "--file", backup, d.database.URL)
 	d.wantRefusal("stop them all", "migrate", "--restored")
-	d.control("resume", b)
+	d.atNoon("--daily-quota", "100000")
 	d.finish(b)
 	ran := d.awaitRuns(plan, 3)
 	scheduler.Stop(syscall.SIGTERM)
