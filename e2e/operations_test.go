@@ -102,6 +102,7 @@ func TestARestoredBackupTextsNobodyAgain(t *testing.T) {
 	testenv.Check(t, err)
 	testenv.Eventually(t, "the backup's roster to be old", func() bool { _, err := d.Volley("migrate", "--restored"); return err == nil })
 	d.api = d.start("api")
+	d.atNoon("--daily-quota", "100000")
 	d.run()
 
 	if b = d.finish(b); b.Counts[batch.Unknown] < 1000 || b.Counts[batch.Sent] < 80 || d.messages(b, batch.Unknown)[0].Reason != "restored" {
