@@ -12,8 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/volley/volley/internal/fault"
-	"github.com/volley/volley/internal/pulse"
-	"github.com/volley/volley/internal/rule"
 )
 
 const (
@@ -53,12 +51,7 @@ func (s *server) seatCall(v *visit, caller uuid.UUID, streamed bool) (leave func
 	b := &body{
 		ReadCloser: request.Body, seat: seat{capacity: &s.capacity, caller: caller}, connection: http.NewResponseController(response),
 		streamed: streamed, began: time.Now(), declared: request.ContentLength,
-		refuse: func(status int) error {
-			s.Policy.Refused(pulse.Fleet, rule.NodeBucket, 1)
-			problem := v.tooMany(overloaded, time.Second)
-			problem.Status, problem.Title = status, http.StatusText(status)
-			return problem
-		},
+		refuse: func(status int) error { return s.overloaded(v, status) },
 	}
 	cost := int64(callCost)
 	if request.Body = b; request.Method == http.MethodGet {

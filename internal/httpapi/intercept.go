@@ -83,8 +83,7 @@ func (s *server) intercept(who callers, route string, streamed bool) func(huma.C
 
 func (s *server) admit(ctx context.Context, v *visit, who callers, route string) (err error) {
 	if !s.nodeBucket.Allow() {
-		s.Policy.Refused(pulse.Fleet, rule.NodeBucket, 1)
-		return v.tooMany(overloaded, time.Second)
+		return s.overloaded(v, http.StatusTooManyRequests)
 	}
 
 	if err = s.authenticate(ctx, v); errors.Is(err, access.ErrUnknownKey) {
@@ -168,6 +167,13 @@ func (s *server) endUser(v *visit, ip string) (address netip.Addr, err error) {
 		return address, s.banned(v, bannedAddress)
 	}
 	return address, nil
+}
+
+func (s *server) overloaded(v *visit, status int) error {
+	s.Policy.Refused(pulse.Fleet, rule.NodeBucket, 1)
+	problem := v.tooMany(overloaded, time.Second)
+	problem.Status, problem.Title = status, http.StatusText(status)
+	return problem
 }
 
 func (s *server) banned(v *visit, why phrase) error {

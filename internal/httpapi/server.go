@@ -138,6 +138,7 @@ type answer[T any] struct{ Body T }
 // route registers a handler behind the interceptor, and turns its errors into problems.
 func route[In, Out any](s *server, who callers, method, path string, status int, summary string, handle func(context.Context, *In) (Out, error)) {
 	name := method + " " + path
+	isAudited := audited(name)
 	_, parsedWhole := reflect.TypeFor[In]().FieldByName("Body")
 	if who != operators {
 		s.limitable = append(s.limitable, name)
@@ -150,7 +151,7 @@ func route[In, Out any](s *server, who callers, method, path string, status int,
 		if err != nil {
 			return nil, s.problemFor(ctx, err, name)
 		}
-		if audited(name) {
+		if isAudited {
 			recordChange(ctx, s, who, summary, input, body)
 		}
 		if who == operators && method != http.MethodGet {
