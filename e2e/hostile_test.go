@@ -112,8 +112,8 @@ func TestHostileBodiesAreRefusedInBoundedMemory(t *testing.T) {
 		}
 		if test.declared == 1000 { // these only wait
 			callers.Go(check)
-		} else {
-			check()
+		} else { // none of these may wait for its body's deadline
+			within(t, httpapi.Silence-time.Second, name, check)
 		}
 	}
 	callers.Wait()

@@ -57,7 +57,11 @@ func (s *server) seatCall(v *visit, caller uuid.UUID, streamed bool) (leave func
 	if request.Body = b; request.Method == http.MethodGet {
 		cost = readCost
 	}
-	return b.leave, b.take(cost)
+	return func() {
+		b.leave()
+		// net/http answers without waiting for a long or unsent body only if it finds its own.
+		request.Body = b.ReadCloser
+	}, b.take(cost)
 }
 
 func (b *body) take(bytes int64) error {
